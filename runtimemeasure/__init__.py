@@ -1,0 +1,8 @@
+"""Named timers for OpenCL queues, CUDA streams and host code that never wait for the device."""
+
+from runtimemeasure.errors import TimerError, TimerWarning
+from runtimemeasure.results.measurement import RuntimeMeasurement
+from runtimemeasure.results.report import Report
+from runtimemeasure.results.statistics import Statistics
+
+__all__ = ["Report", "RuntimeMeasurement", "Statistics", "TimerError", "TimerWarning"]

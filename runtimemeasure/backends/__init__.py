@@ -1,0 +1,1 @@
+"""Put a mark on a clock, and say how far apart two marks are."""

@@ -1,0 +1,1 @@
+"""Turn marks into numbers: pairing, nesting, steps and collection."""

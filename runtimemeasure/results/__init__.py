@@ -1,0 +1,1 @@
+"""Measurements as plain data, with no device in sight."""

@@ -1,0 +1,151 @@
+"""A whole program's measurements."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from runtimemeasure.results.measurement import RuntimeMeasurement
+from runtimemeasure.results.statistics import NO_VALUES, Statistics
+from runtimemeasure.results.timeline import Path, Timeline
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class ReadOnly(Mapping[K, V]):
+    """Like MappingProxyType, which cannot be pickled."""
+
+    def __init__(self, items: Mapping[K, V] | Iterable[tuple[K, V]] = ()) -> None:
+        self._items = dict(items)
+
+    def __getitem__(self, key: K) -> V:
+        return self._items[key]
+
+    def __iter__(self) -> Iterator[K]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __repr__(self) -> str:
+        return repr(self._items)
+
+
+class Tree(ReadOnly[Path, RuntimeMeasurement]):
+    """Measurements by call path, each parent directly before its descendants."""
+
+    def __getitem__(self, key: Path | str) -> RuntimeMeasurement:
+        return self._items[(key,) if isinstance(key, str) else key]
+
+    @classmethod
+    def in_order(cls, rows: Mapping[Path, RuntimeMeasurement]) -> Tree:
+        """Order `rows`, which hold every path's parent, keeping siblings as they come."""
+        children: dict[Path, list[Path]] = {}
+        for path in rows:
+            children.setdefault(path[:-1], []).append(path)
+        ordered = []
+        stack = children.get((), [])[::-1]
+        while stack:
+            ordered.append(path := stack.pop())
+            stack += children.get(path, ())[::-1]
+        return cls((path, rows[path]) for path in ordered)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report(Mapping[str, RuntimeMeasurement]):
+    """A read-only mapping from each name to its measurement, with the call tree, steps and phases.
+
+    A name with a single call path is the same object here and in `tree`.
+    """
+
+    by_name: Mapping[str, RuntimeMeasurement] = field(default_factory=ReadOnly)
+    tree: Tree = field(default_factory=Tree)
+    steps: Statistics = NO_VALUES
+    steps_seen: int = 0
+    # The steps that `loop_ms` spans: those seen after warm-up, measured or not.
+    loop_steps: int = 0
+    startup_ms: float = 0.0
+    warmup_ms: float = 0.0
+    loop_ms: float = 0.0
+    finish_ms: float = 0.0
+    user_metadata: Mapping[str, Any] = field(default_factory=ReadOnly)
+    # date, os, cpu and hostname are text; devices and drivers are lists; versions is a dict.
+    machine: Mapping[str, Any] = field(default_factory=ReadOnly)
+    # Whether measuring was ever switched on, which explains an empty report.
+    was_enabled: bool = True
+    rank: int | None = None
+    pid: int = 0
+    timeline: Timeline | None = None
+    ranks: Mapping[int, Report] = field(default_factory=ReadOnly)
+
+    def __getitem__(self, name: str) -> RuntimeMeasurement:
+        return self.by_name[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.by_name)
+
+    def __len__(self) -> int:
+        return len(self.by_name)
+
+    def __repr__(self) -> str:
+        return f"<Report of {len(self)} timers over {self.wall_ms:.6g} ms>"
+
+    @property
+    def wall_ms(self) -> float:
+        return self.startup_ms + self.warmup_ms + self.loop_ms + self.finish_ms
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """The machine's description and the user's values, which win where both have a key."""
+        return {**self.machine, **self.user_metadata}
+
+    @property
+    def families(self) -> dict[tuple[str, str], float]:
+        """Summed `self_ms` by (family, backend)."""
+        sums: dict[tuple[str, str], float] = {}
+        for measurement in self.values():
+            if measurement.family is not None:
+                key = measurement.family, measurement.backend
+                sums[key] = sums.get(key, 0.0) + measurement.self_ms
+        return sums
+
+    # The modules below build on Report, so each is imported at the call.
+
+    @staticmethod
+    def merge(reports: Iterable[Report]) -> Report:
+        """One report from those of several processes, merged by name and path."""
+        from runtimemeasure.results.merging import merge
+
+        return merge(reports)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> Report:
+        """Read a report that was saved as `.json`."""
+        from runtimemeasure.formats.files import load
+
+        return load(path)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `.json`, `.csv`, `.html`, `.txt` or `.trace.json`, atomically."""
+        from runtimemeasure.formats.files import save
+
+        save(self, path)
+
+    def to_rows(self) -> list[dict[str, Any]]:
+        """One flat dict per call path, for `pandas.DataFrame`."""
+        from runtimemeasure.formats.rows import to_rows
+
+        return to_rows(self)
+
+    def __str__(self) -> str:
+        from runtimemeasure.formats.text import render
+
+        return render(self)
+
+    def _repr_html_(self) -> str:
+        from runtimemeasure.formats.notebook import render
+
+        return render(self)
