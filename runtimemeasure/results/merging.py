@@ -45,9 +45,13 @@ def merge(reports: Iterable[Report]) -> Report:
 
 
 def _by_rank(reports: list[Report]) -> dict[int, Report]:
-    """Key by rank, else by process id; by position where those repeat."""
-    keyed = {report.pid if report.rank is None else report.rank: report for report in reports}
-    return dict(sorted(keyed.items()) if len(keyed) == len(reports) else enumerate(reports))
+    """Key by rank; by process id where there is none or ranks repeat; by position where those do too."""
+    by_rank = {report.pid if report.rank is None else report.rank: report for report in reports}
+    by_pid = {report.pid: report for report in reports}
+    for keyed in (by_rank, by_pid):
+        if len(keyed) == len(reports):
+            return dict(sorted(keyed.items()))
+    return dict(enumerate(reports))
 
 
 def _with_one_backend_per_name(ranks: dict[int, Report]) -> dict[int, Report]:
