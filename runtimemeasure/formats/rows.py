@@ -1,0 +1,91 @@
+"""A flat row of figures per call path: what the CSV holds and what the tables are filled from."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from runtimemeasure.formats import shares
+from runtimemeasure.formats.shares import divide
+from runtimemeasure.results.measurement import RuntimeMeasurement
+from runtimemeasure.results.report import Report
+
+Row = dict[str, Any]
+
+PATH_SEPARATOR = " / "
+
+
+def to_rows(report: Report) -> list[Row]:
+    """The rows in the order of `report.tree`. An absent figure is NaN."""
+    totals = shares.backend_totals_ms(report)
+    step_ms = shares.loop_step_ms(report)
+    rows = [
+        {
+            "path": PATH_SEPARATOR.join(path),
+            "depth": len(path) - 1,
+            **figures(m),
+            "share": divide(m.total_ms, totals.get(m.backend, 0) if m.count else 0),
+            "loop_share": divide(m.per_step.mean_ms, step_ms),
+            "rank": report.rank,
+        }
+        for path, m in report.tree.items()
+    ]
+    if report.ranks:
+        communication = shares.communication(report)
+        for row, m in zip(rows, report.tree.values(), strict=True):
+            of_family = communication.get(m.backend) if m.family == shares.COMMUNICATION else None
+            row |= _rank_figures(m) | _communication_figures(of_family or shares.Communication())
+    return rows
+
+
+def figures(m: RuntimeMeasurement) -> Row:
+    """The part of a row that does not depend on the rest of the report."""
+    return {
+        "name": m.name,
+        "backend": m.backend,
+        "family": m.family,
+        "count": m.count,
+        "total_ms": m.total_ms,
+        "self_ms": m.self_ms,
+        "host_ms": m.host_ms,
+        "median_ms": m.median_ms,
+        "mean_ms": m.mean_ms,
+        "std_ms": m.std_ms,
+        "min_ms": m.min_ms,
+        "p95_ms": m.percentile_ms(95),
+        "max_ms": m.max_ms,
+        "first_ms": m.first_ms,
+        "last_ms": m.last_ms,
+        "calls": m.calls,
+        "quantity": m.quantity,
+        "unit": m.unit,
+        "throughput": m.throughput,
+        "dropped": m.dropped,
+        "pending": m.pending,
+        "open": m.open,
+        "warmup_count": m.warmup_count,
+        "step_mean_ms": m.per_step.mean_ms,
+        "step_std_ms": m.per_step.std_ms,
+        "step_max_ms": m.per_step.max_ms,
+        "calls_per_step": divide(m.in_steps.calls, m.per_step.count),
+        "quantity_per_step": divide(m.in_steps.quantity, m.per_step.count),
+    }
+
+
+def _rank_figures(m: RuntimeMeasurement) -> Row:
+    per_rank = m.per_rank
+    return {
+        "ranks": per_rank.count,
+        "rank_min_ms": per_rank.min_ms,
+        "rank_mean_ms": per_rank.mean_ms,
+        "rank_max_ms": per_rank.max_ms,
+        "slowest_rank": m.slowest_rank,
+        "imbalance": m.imbalance,
+    }
+
+
+def _communication_figures(communication: shares.Communication) -> Row:
+    return {
+        f"communication_{figure}_{statistic}": value
+        for figure, over_ranks in communication._asdict().items()
+        for statistic, value in over_ranks._asdict().items()
+    }

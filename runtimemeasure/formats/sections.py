@@ -1,0 +1,280 @@
+"""Which tables a report has, and what is in them. A table or column with nothing in it is left out."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from runtimemeasure.formats import shares, units
+from runtimemeasure.formats.notes import listed, notes_on
+from runtimemeasure.formats.rows import Row, figures, to_rows
+from runtimemeasure.formats.shares import divide
+from runtimemeasure.formats.tables import ESSENTIAL, Column, Document, Label, Table
+from runtimemeasure.results.measurement import RuntimeMeasurement
+from runtimemeasure.results.report import Report
+
+TIMERS = "Timer"
+
+
+def describe(report: Report) -> Document:
+    if not report and not report.steps_seen:
+        return _nothing(report, "Nothing was recorded", "no timer has run")
+    rows = to_rows(report)
+    tables = [
+        _timers(report, rows),
+        _ranks(report, rows),
+        _communication(report),
+        _phases(report),
+        _steps(report),
+        _loop(report, rows),
+        _families(report),
+        _rates(rows),
+    ]
+    has_header = report.steps_seen or report.user_metadata or report.ranks
+    return Document(_whose(report), _facts(report) if has_header else (), _filled(tables))
+
+
+def describe_name(report: Report, name: str) -> Document:
+    """Every figure of one name, a line each, and its numbered runs."""
+    if name not in report:
+        return _nothing(report, f"Nothing was recorded for '{name}'", "no timer of that name has run")
+    m = report[name]
+    rows = [figures(m)]
+    extremes = [_column("min", rows, "min_ms"), _column("first", rows, "first_ms")]
+    columns = [*_run_columns(rows), *extremes, *(_rate_columns(rows) if m.quantity else ())]
+    columns = [column for column in columns if any(column.cells)]
+    summary = Column(m.backend, [c.cells[0] for c in columns], [math.nan] * len(columns))
+    tables = [
+        Table(name, [Label(c.title) for c in columns], [summary], notes_on([m])),
+        _numbered_runs(m),
+    ]
+    return Document(_whose(report), (), _filled(tables))
+
+
+def _filled(tables: list[Table]) -> list[Table]:
+    return [t._replace(columns=[c for c in t.columns if any(c.cells)]) for t in tables if t.labels]
+
+
+def _whose(report: Report) -> str:
+    if report.ranks:
+        return f"Merged from {len(report.ranks):,} rank{'s' if len(report.ranks) > 1 else ''}"
+    return "" if report.rank is None else f"Rank {report.rank}"
+
+
+def _nothing(report: Report, what: str, why: str) -> Document:
+    why = why if report.was_enabled else "measuring is off. Call manager.enable()"
+    return Document(": ".join(filter(None, [_whose(report), what, why])) + ".")
+
+
+def _facts(report: Report) -> list[tuple[str, str]]:
+    machine = report.machine
+    facts = {
+        "Date": machine.get("date", ""),
+        "Machine": ", ".join(str(machine[key]) for key in ("hostname", "cpu", "os") if machine.get(key)),
+        "Devices": listed([str(device) for device in machine.get("devices", ())]),
+        "Drivers": listed([str(driver) for driver in machine.get("drivers", ())]),
+    }
+    return [(key, str(value)) for key, value in facts.items() if value] + [
+        (key, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+        for key, value in report.user_metadata.items()
+    ]
+
+
+def _timers(report: Report, rows: list[Row]) -> Table:
+    count, total, *rest = _run_columns(rows)
+    columns = [_backends(rows), count, total, _column("share", rows, "share", units.percent, 2), *rest]
+    return Table(TIMERS, _tree(rows), columns, notes_on(report.values()))
+
+
+def _run_columns(rows: list[Row]) -> list[Column]:
+    # A timer with no finished run has no total, rather than one of 0.
+    rows = [row if row["count"] else {"count": 0, "total_ms": math.nan} for row in rows]
+    on_device = [row if row.get("backend") != "host" else {} for row in rows]
+    columns = [
+        _column("count", rows, "count", units.whole),
+        _column("total", rows, "total_ms"),
+        _column("host", on_device, "host_ms", priority=4),
+        _column("self", rows, "self_ms", priority=9),
+        _column("median", rows, "median_ms", priority=3),
+        _column("mean", rows, "mean_ms", priority=8),
+        _column("std", rows, "std_ms", priority=7),
+        _column("p95", rows, "p95_ms", priority=5),
+        _column("max", rows, "max_ms", priority=6),
+    ]
+    repeats_total = all(row.get("self_ms") == row["total_ms"] for row in rows if row["count"])
+    return [c for c in columns if not (c.title == "self" and repeats_total)]
+
+
+def _numbered_runs(m: RuntimeMeasurement) -> Table:
+    rows = [{"ms": ms} for ms in m.runs_ms]
+    return Table("Run", [Label(str(n + 1)) for n in range(len(rows))], [_column("time", rows, "ms")])
+
+
+def _ranks(report: Report, rows: list[Row]) -> Table:
+    rows = rows if report.ranks else []
+    columns = [
+        _backends(rows),
+        _column("ranks", rows, "ranks", lambda count: f"{count}/{len(report.ranks)}"),
+        _column("min", rows, "rank_min_ms"),
+        _column("mean", rows, "rank_mean_ms"),
+        _column("max", rows, "rank_max_ms"),
+        _column("slowest", rows, "slowest_rank", str),
+        _column("imbalance", rows, "imbalance", units.ratio),
+    ]
+    return Table("Total per rank", _tree(rows), columns)
+
+
+def _communication(report: Report) -> Table:
+    forms: dict[str, Callable[[float], str]] = {
+        "share of the loop": units.percent,
+        "bytes per step": partial(units.amount, unit=units.BYTES),
+        "bandwidth": partial(units.rate, unit=units.BYTES),
+    }
+    rows: list[Row] = [
+        {"name": name, "backend": backend, "form": form, **over_ranks._asdict()}
+        for backend, ranges in shares.communication(report).items()
+        for (name, form), over_ranks in zip(forms.items(), ranges, strict=True)
+        if not math.isnan(over_ranks.mean)
+    ]
+    columns = [
+        Column(key, [row["form"](row[key]) for row in rows], [row[key] for row in rows])
+        for key in shares.Range._fields
+    ]
+    return Table("Communication per rank", _tree(rows), [_backends(rows), *columns])
+
+
+def _phases(report: Report) -> Table:
+    phases = {
+        "start-up": report.startup_ms,
+        "warm-up": report.warmup_ms,
+        "loop": report.loop_ms,
+        "finish": report.finish_ms,
+        "wall time": report.wall_ms,
+    }
+    rows = [
+        {"name": name, "ms": ms, "share": divide(ms, report.wall_ms)}
+        for name, ms in phases.items()
+        if ms and report.steps_seen
+    ]
+    columns = [_column("time", rows, "ms"), _column("share", rows, "share", units.percent)]
+    notes = []
+    if report.steps_seen and not report.loop_steps:
+        notes.append(f"Warm-up only: every step so far ({report.steps_seen:,}).")
+    return Table("Phase (longest rank)" if report.ranks else "Phase", _tree(rows), columns, notes)
+
+
+def _steps(report: Report) -> Table:
+    rows = [
+        {"name": "wall time", "count": report.loop_steps, "mean_ms": shares.loop_step_ms(report)},
+        figures(RuntimeMeasurement("host time", runs=report.steps)),
+    ]
+    rows = [row for row in rows if row["count"]]
+    columns = [
+        _column("count", rows, "count", units.whole),
+        _column("mean", rows, "mean_ms"),
+        _column("median", rows, "median_ms", priority=1),
+        _column("std", rows, "std_ms", priority=2),
+        _column("p95", rows, "p95_ms", priority=3),
+        _column("max", rows, "max_ms", priority=4),
+    ]
+    notes = []
+    if report.steps.count < report.loop_steps:
+        notes.append(
+            f"This is a sample: {report.steps.count:,} of {report.loop_steps:,} steps were measured, "
+            "and the timers hold no runs from the others."
+        )
+    return Table("Step", _tree(rows), columns, notes)
+
+
+def _loop(report: Report, rows: list[Row]) -> Table:
+    looping = {path for path, m in report.tree.items() if shares.in_loop(m)}
+    # A timer around the whole loop has no time per step, but says where the rows under it are.
+    shown = {path[:end] for path in looping for end in range(1, len(path) + 1)}
+    rows = [
+        row if path in looping else {"name": row["name"], "depth": row["depth"]}
+        for path, row in zip(report.tree, rows, strict=True)
+        if path in shown
+    ]
+    step_ms = shares.loop_step_ms(report)
+    notes = []
+    for backend, covered_ms in shares.covered_step_ms(report).items():
+        other_ms = max(step_ms - covered_ms, 0.0)
+        if covered_ms > step_ms and not math.isclose(covered_ms, step_ms):
+            other_ms = math.nan
+            notes.append(
+                f"The {backend} timers add up to more than a step: they overlap, "
+                "or the measured steps are slower than the rest."
+            )
+        share = divide(other_ms, step_ms)
+        rows.append({"name": "other", "backend": backend, "step_mean_ms": other_ms, "loop_share": share})
+    columns = [
+        _backends(rows),
+        _column("per step", rows, "step_mean_ms"),
+        _column("std", rows, "step_std_ms", priority=3),
+        _column("max", rows, "step_max_ms", priority=4),
+        _column("of loop", rows, "loop_share", units.percent),
+        _column("calls/step", rows, "calls_per_step", units.number, 2),
+    ]
+    return Table("In the loop", _tree(rows), columns, notes)
+
+
+def _families(report: Report) -> Table:
+    totals = shares.backend_totals_ms(report)
+    per_step = shares.family_step_ms(report)
+    step_ms = shares.loop_step_ms(report)
+    rows: list[Row] = []
+    for (family, backend), ms in sorted(report.families.items(), key=lambda item: (item[0][1], -item[1])):
+        row = {"name": family, "backend": backend, "ms": ms, "share": divide(ms, totals.get(backend, 0))}
+        if (family_ms := per_step.get((family, backend))) is not None:
+            row |= {"step_ms": family_ms, "loop_share": divide(family_ms, step_ms)}
+        rows.append(row)
+    columns = [
+        _backends(rows),
+        _column("self", rows, "ms"),
+        _column("share", rows, "share", units.percent),
+        _column("per step", rows, "step_ms", priority=3),
+        _column("of loop", rows, "loop_share", units.percent, 2),
+    ]
+    return Table("Family", _tree(rows), columns)
+
+
+def _rates(rows: list[Row]) -> Table:
+    rows = [row for row in rows if row["quantity"]]
+    return Table("Throughput", [Label(row["path"]) for row in rows], [_backends(rows), *_rate_columns(rows)])
+
+
+def _rate_columns(rows: list[Row]) -> list[Column]:
+    def column(title: str, key: str, form: Callable[[float, str | None], str], priority: int) -> Column:
+        return Column(title, [form(r[key], r["unit"]) for r in rows], [r[key] for r in rows], priority)
+
+    columns = [
+        column("rate", "throughput", units.rate, ESSENTIAL),
+        column("quantity", "quantity", units.amount, 2),
+    ]
+    if any(row["quantity_per_step"] > 0 for row in rows):
+        columns.append(column("per step", "quantity_per_step", units.amount, 3))
+    return columns
+
+
+def _tree(rows: Sequence[Row]) -> list[Label]:
+    return [Label(row["name"], row.get("depth", 0)) for row in rows]
+
+
+def _backends(rows: Sequence[Row]) -> Column:
+    return Column("backend", [row.get("backend", "") for row in rows], priority=1)
+
+
+def _column(
+    title: str,
+    rows: Sequence[Row],
+    key: str,
+    form: Callable[[Any], str] = units.duration,
+    priority: int = ESSENTIAL,
+) -> Column:
+    """A row that lacks `key` gets a blank cell."""
+    values = [row.get(key) for row in rows]
+    cells = ["" if value is None else form(value) for value in values]
+    return Column(title, cells, [math.nan if value is None else value for value in values], priority)
