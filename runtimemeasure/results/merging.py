@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import Any, TypeVar
 
 from runtimemeasure.errors import TimerError
@@ -13,6 +14,9 @@ from runtimemeasure.results.statistics import Statistics
 
 K = TypeVar("K")
 ByRank = dict[int, RuntimeMeasurement]
+
+# Pooling passes over its parts many times, so it is given no more than stay in the processor's cache.
+_BATCH_SIZE = 128
 
 
 def merge(reports: Iterable[Report]) -> Report:
@@ -88,8 +92,12 @@ def _group(ranks: Mapping[int, Mapping[K, RuntimeMeasurement]]) -> dict[K, ByRan
 
 
 def _pool_ranks(parts: ByRank) -> RuntimeMeasurement:
-    totals = tuple([(rank, part.total_ms) for rank, part in parts.items() if part.count])
-    return replace(pool(list(parts.values())), rank_totals=totals)
+    items = iter(parts.items())
+    batches, totals = [], []
+    while batch := dict(islice(items, _BATCH_SIZE)):
+        batches.append(pool(list(batch.values())))
+        totals += [(rank, part.runs.total_ms) for rank, part in batch.items() if part.runs.count]
+    return replace(pool(batches) if batches[1:] else batches[0], rank_totals=tuple(totals))
 
 
 def _describe_machines(reports: list[Report]) -> dict[str, Any]:

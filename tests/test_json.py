@@ -1,0 +1,279 @@
+"""Saving and loading: the JSON format, and what holds for files of every format."""
+
+import codecs
+import json
+import math
+import os
+from base64 import b64encode
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass, replace
+from functools import reduce
+from operator import getitem
+from pathlib import Path
+
+import numpy as np
+import pytest
+from reports import AWKWARD_NAMES, report_of, solver, timer
+
+from runtimemeasure import Report, TimerError
+from runtimemeasure.formats.files import split_suffix
+
+VERSION_1 = Path(__file__).parent / "data" / "version1.json"
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "out.json"
+
+
+def contents(value):
+    """Every field, as nested lists that can be compared."""
+    if is_dataclass(value):
+        return [(field.name, contents(getattr(value, field.name))) for field in fields(value)]
+    if isinstance(value, Mapping):
+        return [(key, contents(item)) for key, item in value.items()]
+    if isinstance(value, np.ndarray | tuple | list):
+        return [contents(item) for item in (value.tolist() if isinstance(value, np.ndarray) else value)]
+    return "NaN" if value != value else value
+
+
+def refusal(action, path):
+    with pytest.raises(TimerError) as caught:
+        action(path)
+    message = str(caught.value)
+    assert path.name in message
+    assert "\n" not in message
+    return message
+
+
+def save_changed(path, keys, value):
+    document = json.loads(VERSION_1.read_bytes())
+    reduce(getitem, keys[:-1], document)[keys[-1]] = value
+    path.write_text(json.dumps(document))
+
+
+def packed(values, dtype="<f8"):
+    return b64encode(np.array(values, dtype).tobytes()).decode()
+
+
+def nested(depth):
+    return reduce(lambda value, _: [value], range(depth), 0)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Report(was_enabled=False),
+        lambda: solver(steps=1500),
+        lambda: Report.merge([solver(0), solver(1, load=2)]),
+        lambda: report_of(*(timer(name, [0.0] * 1001, family=name) for name in AWKWARD_NAMES)),
+        lambda: report_of(timer("a", [1.0], quantity=np.int64(3), calls=np.float32(0.5))),
+        lambda: report_of(user_metadata={"deepest": nested(63)}),
+        lambda: Report.load(VERSION_1),
+    ],
+    ids=["empty", "solver", "merged", "awkward names", "numpy numbers", "deep metadata", "every feature"],
+)
+def test_strict_json_holds_the_whole_report(path, make):
+    report = make()
+    report.save(path)
+    assert json.loads(path.read_bytes(), parse_constant=pytest.fail)["version"] == 1
+    assert contents(Report.load(path)) == contents(report)
+
+
+def test_a_name_with_one_path_is_stored_once_and_loads_as_one_object(path):
+    report_of(timer("a", [1.0]), timer(("a", "b"), [1.0], family="marker")).save(path)
+    loaded = Report.load(path)
+    assert path.read_text().count("marker") == 1
+    assert loaded.tree["a", "b"] is loaded["b"]
+
+
+def test_version_1_loads_with_its_figures():
+    merged = Report.load(VERSION_1)
+    assert list(merged) == ["frame", "blur", "many", "=<b>畳\n\ud800"]
+    frame = merged["frame"]
+    assert (frame.total_ms, frame.median_ms, frame.slowest_rank, frame.imbalance) == (30, 7, 1, 20 / 15)
+    assert (merged["blur"].count, merged.tree["blur"].count, merged.tree["frame", "blur"].count) == (6, 2, 4)
+    many = merged["many"]
+    assert (many.backend, many.count, many.percentile_ms(5), many.max_ms) == ("cuda", 2400, 0, 50)
+    assert (many.median_ms, many.percentile_ms(95)) == pytest.approx((1, 50), rel=0.01)
+
+    own = merged.ranks[0]
+    frame, blur = own["frame"], own.tree["frame", "blur"]
+    assert (frame.first_ms, frame.last_ms, frame.host_ms, frame.self_ms, frame.std_ms) == (30, 6, 10.5, 7, 1)
+    assert (frame.calls, frame.warmup_count, frame.open, frame.per_step.mean_ms) == (5, 1, 2, 5)
+    assert frame.in_steps == (10, 10.5, 7, 5, 0)
+    assert (blur.family, blur.unit, blur.throughput, blur.pending) == ("kernel", "px", 1e6, 3)
+    assert (contents(blur.runs_ms), blur.drop_causes) == ([1, "NaN", 2], (("its command failed", 1),))
+    assert (own.rank, own.pid, own.steps.mean_ms, own.steps_seen, own.loop_steps) == (0, 4711, 6.5, 5, 4)
+    assert (own.startup_ms, own.warmup_ms, own.loop_ms, own.finish_ms) == (1, 2, 13, 3)
+    assert (own.metadata["mesh"], own.metadata["devices"]) == ({"size": [1.5, None, True]}, ["Test GPU"])
+    timeline = own.timeline
+    assert timeline.slices[[0, 2]].tolist() == [(-1, 0, 2, 0, 6), (1, 1, 2, 1.000001, 2)]
+    assert (timeline.paths[1], timeline.tracks[1].name) == (("frame", "blur"), "queue 0")
+    assert (timeline.origin_unix_s, merged.ranks[1].timeline) == (1.7e9, None)
+
+
+def test_a_byte_order_mark_is_accepted(path):
+    path.write_bytes(codecs.BOM_UTF8 + VERSION_1.read_bytes())
+    assert Report.load(path)["frame"].total_ms == 30
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        pytest.param(b"", "cut short", id="empty"),
+        pytest.param(VERSION_1.read_bytes()[:900], "cut short", id="cut"),
+        pytest.param(b"name,count\nblur,3\n", "not JSON", id="csv"),
+        pytest.param(b"\x89PNG\r\n\x1a\n\xff", "not JSON", id="picture"),
+        pytest.param(b'{"traceEvents": []}', "not a report", id="trace"),
+        pytest.param(b"[1, 2]", "not a report", id="other JSON"),
+        pytest.param(b"[" * 200_000, "deeper than the limit", id="deep"),
+        pytest.param(VERSION_1.read_bytes().replace(b"1.5,", b"1e999,"), "must be finite", id="overflow"),
+    ],
+)
+def test_the_wrong_kind_of_file_is_named_with_the_cause(path, data, cause):
+    path.write_bytes(data)
+    assert cause in refusal(Report.load, path)
+
+
+@pytest.mark.parametrize("name", ["out.trace.json", "out.csv"])
+def test_loading_another_format_points_to_json(tmp_path, name):
+    solver().save(tmp_path / name)
+    assert "Save the report as .json" in refusal(Report.load, tmp_path / name)
+
+
+def test_a_missing_file_or_a_folder_is_named_with_the_cause(path):
+    assert "No such file" in refusal(Report.load, path)
+    path.mkdir()
+    assert "directory" in refusal(Report.load, path)
+    assert "folder" in refusal(solver().save, path)
+
+
+def test_a_file_past_the_size_limit_is_refused(path):
+    path.touch()
+    os.truncate(path, 2**30 + 1)
+    assert "limit of 1,073,741,824" in refusal(Report.load, path)
+
+
+FRAME, MANY, SLICES = ("timers", 0), ("timers", 2, "runs"), ("ranks", 0, "report", "timeline", "slices")
+
+
+@pytest.mark.parametrize(
+    ("keys", "value", "cause"),
+    [
+        (("version",), 2, "Upgrade runtimemeasure"),
+        (("version",), "1", "format version"),
+        (FRAME, {}, "timers.name is missing"),
+        ((*FRAME, "name"), "blur", "two timers of one name"),
+        ((*FRAME, "pending"), True, "timers.pending must be a whole number"),
+        ((*FRAME, "host_ms"), -1, "timers.host_ms must be a number from 0"),
+        ((*FRAME, "host_ms"), math.nan, "NaN is not a JSON number"),
+        ((*FRAME, "runs", "count"), 5, "disagree"),
+        ((*FRAME, "runs", "total_ms"), 31, "disagree"),
+        ((*FRAME, "runs", "values"), packed([4, 12, math.nan, 8]), "disagree"),
+        ((*FRAME, "runs", "values"), packed([4, 12, math.inf, -math.inf]), "disagree"),
+        ((*FRAME, "runs", "values"), "AAAA", "must be base64"),
+        ((*FRAME, "runs", "values"), None, "either values or a histogram"),
+        ((*MANY, "histogram", "counts"), packed([2000, 401], "<i8"), "disagree"),
+        ((*MANY, "histogram", "counts"), packed([2000, -1], "<i8"), "disagree"),
+        ((*MANY, "histogram", "bins"), packed([-(2**31), 393], "<i4"), "disagree"),
+        ((*MANY, "histogram", "bins"), packed([0, 2**31 - 1], "<i4"), "disagree"),
+        (("tree", 0, "path"), ["nothing"], "ends in no timer"),
+        (("tree", 0, "path"), ["many", "frame"], "lacks its parent"),
+        (("tree", 1, "measurement", "backend"), "host", "unlike its timer"),
+        (("ranks", 1, "rank"), 0, "a rank twice"),
+        (("ranks", 0, "report", "ranks"), [{}], "must be empty"),
+        (("machine", "devices"), [[]], "machine.devices must be text"),
+        (("user_metadata", "deep"), nested(64), "deeper than the limit of 64"),
+        ((*SLICES, "path"), packed([0], "<i4"), "different lengths"),
+        ((*SLICES, "path"), packed([0, 0, 0, 2], "<i4"), "unknown path"),
+        ((*SLICES, "track"), packed([0, 0, 0, -1], "<i4"), "unknown track"),
+        ((*SLICES, "duration_ms"), packed([0, 0, 0, math.nan]), "impossible time"),
+    ],
+)
+def test_damaged_contents_are_named(path, keys, value, cause):
+    save_changed(path, keys, value)
+    assert cause in refusal(Report.load, path)
+
+
+def places(value, keys=()):
+    """The keys that lead to every value, going into the first two items of each list."""
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(min(len(value), 2)):
+            yield (*keys, key)
+            yield from places(value[key], (*keys, key))
+
+
+def test_whatever_value_is_changed_a_file_is_refused_or_can_be_used(path):
+    values = [None, 0, -1, 10**15, 1e100, 1e-320, 10**400, "", [], [[]], {}]
+    loaded = 0
+    for index, keys in enumerate(places(json.loads(VERSION_1.read_bytes()))):
+        save_changed(path, keys, values[index % len(values)])
+        try:
+            report = Report.load(path)
+        except TimerError:
+            continue
+        loaded += 1
+        assert str(report)
+        assert Report.merge([report, report]).to_rows()
+    assert loaded
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"user_metadata": {"loss": math.nan}}, "JSON cannot"),
+        ({"user_metadata": {"sizes": {1, 2}}}, "a set"),
+        ({"user_metadata": {"deep": nested(64)}}, "deeper than the limit"),
+        ({"loop_ms": 1e200}, "loop_ms must be"),
+    ],
+)
+def test_what_would_not_load_is_not_saved_and_the_old_file_stays(path, changes, cause):
+    path.write_text("old")
+    assert cause in refusal(replace(solver(), **changes).save, path)
+    assert (path.read_text(), list(path.parent.iterdir())) == ("old", [path])
+
+
+def test_a_disk_that_fills_leaves_the_old_file(path):
+    resource = pytest.importorskip("resource")
+    path.write_text("old")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        message = refusal(solver().save, path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "File too large" in message
+    assert (path.read_text(), list(path.parent.iterdir())) == ("old", [path])
+
+
+def test_a_missing_folder_is_made(tmp_path):
+    solver().save(path := tmp_path / "a" / "b" / "out.json")
+    assert Report.load(path)["halo"].count == 200
+    assert "Not a directory" in refusal(solver().save, path / "inside.json")
+
+
+def test_a_new_file_has_normal_permissions_and_a_replaced_one_keeps_its_own(path):
+    (ordinary := path.with_name("ordinary")).touch()
+    Report().save(path)
+    assert path.stat().st_mode == ordinary.stat().st_mode
+    path.chmod(0o600)
+    Report().save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_saving_to_a_link_writes_the_file_that_it_points_to(path):
+    (link := path.with_name("latest.json")).symlink_to(path)
+    solver().save(link)
+    assert link.is_symlink()
+    assert "halo" in Report.load(path)
+
+
+@pytest.mark.parametrize("parts", [("out", ".trace.json"), ("a.csv/run.1", ".json"), ("OUT", ".CSV")])
+def test_a_name_splits_at_its_whole_suffix(parts):
+    assert split_suffix("".join(parts)) == parts
+
+
+def test_an_unknown_suffix_is_refused_with_the_choices(tmp_path):
+    assert ".trace.json, .json, .csv, .html, .txt" in refusal(Report().save, tmp_path / "new" / "out.xlsx")
+    assert not list(tmp_path.iterdir())
