@@ -181,6 +181,7 @@ FRAME, MANY, SLICES = ("timers", 0), ("timers", 2, "runs"), ("ranks", 0, "report
         (("tree", 0, "path"), ["nothing"], "ends in no timer"),
         (("tree", 0, "path"), ["many", "frame"], "lacks its parent"),
         (("tree", 1, "measurement", "backend"), "host", "unlike its timer"),
+        (("loop_steps",), 0, "not its ranks' sum"),
         (("ranks", 1, "rank"), 0, "a rank twice"),
         (("ranks", 0, "report", "ranks"), [{}], "must be empty"),
         (("machine", "devices"), [[]], "machine.devices must be text"),

@@ -272,7 +272,10 @@ def _build_report(*fields: Any) -> Report:
     tree = Tree.in_order(by_path)
     _require(len(tree) == len(rows), "has a call path that repeats or lacks its parent")
     _require(len(dict(ranks)) == len(ranks), "has a rank twice")
-    return replace(Report(ReadOnly(by_name), tree, *plain_fields), ranks=ReadOnly(ranks))
+    report = replace(Report(ReadOnly(by_name), tree, *plain_fields), ranks=ReadOnly(ranks))
+    ranks_steps = sum(own.loop_steps for _, own in ranks)
+    _require(not ranks or report.loop_steps == ranks_steps, "has loop_steps that are not its ranks' sum")
+    return report
 
 
 # The schema
