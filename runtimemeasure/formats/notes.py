@@ -47,5 +47,6 @@ def _with_runs(name: str, count: int) -> str:
 
 
 def _has_slow_first_run(m: RuntimeMeasurement) -> bool:
-    is_in_the_figures = not m.warmup_count and m.first_ms <= m.max_ms
-    return is_in_the_figures and m.first_ms > SLOW_FIRST_MS and m.first_ms > SLOW_FIRST_FACTOR * m.median_ms
+    # Not when it was left out of the figures, nor when much slower runs came later.
+    sets_the_maximum = not m.warmup_count and m.max_ms / 2 < m.first_ms <= m.max_ms
+    return sets_the_maximum and m.first_ms > SLOW_FIRST_MS and m.first_ms > SLOW_FIRST_FACTOR * m.median_ms

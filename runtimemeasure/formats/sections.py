@@ -17,6 +17,7 @@ from runtimemeasure.results.measurement import RuntimeMeasurement
 from runtimemeasure.results.report import Report
 
 TIMERS = "Timer"
+FAMILIES = "Family"
 
 
 def describe(report: Report) -> Document:
@@ -238,7 +239,7 @@ def _families(report: Report) -> Table:
         _column("per step", rows, "step_ms", priority=3),
         _column("of loop", rows, "loop_share", units.percent, 2),
     ]
-    return Table("Family", _tree(rows), columns)
+    return Table(FAMILIES, _tree(rows), columns)
 
 
 def _rates(rows: list[Row]) -> Table:

@@ -30,7 +30,7 @@ def whole(count: float) -> str:
 def number(value: float) -> str:
     if math.isnan(value):
         return ABSENT
-    return f"{value:,.0f}" if value % 1 == 0 else _three_digits(value)
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def percent(fraction: float) -> str:

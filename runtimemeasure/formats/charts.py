@@ -1,0 +1,130 @@
+"""The data behind the page's charts, cut down to what a browser draws quickly."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from runtimemeasure.formats import shares, units
+from runtimemeasure.formats.escaping import printable
+from runtimemeasure.results.report import Report
+from runtimemeasure.results.statistics import BIN_RATIO, Floats, Histogram, Integers, Statistics
+from runtimemeasure.results.timeline import NONE, Path, Timeline
+
+Chart = dict[str, Any]
+
+MOST_BOXES = 300
+MOST_BARS = 40
+MOST_FAMILIES = 20
+MOST_POINTS = 1000
+MOST_RANKS = 8
+
+
+def call_trees(report: Report) -> list[Chart]:
+    """One per backend, since host and device times overlap."""
+    return [_call_tree(report, backend, ms) for backend, ms in shares.backend_totals_ms(report).items()]
+
+
+def _call_tree(report: Report, backend: str, total_ms: float) -> Chart:
+    own_ms = {path: m.total_ms for path, m in report.tree.items() if m.backend == backend and m.count}
+    # A box is at least as wide as its children, which may overlap, or lie under another backend's timer.
+    widths = dict.fromkeys([(), *report.tree], 0.0)
+    for path in reversed(list(report.tree)):
+        widths[path] = max(widths[path], own_ms.get(path, 0.0))
+        widths[path[:-1]] += widths[path]
+    # The sort is stable, so a box that is kept has its parent before it.
+    paths = sorted(filter(widths.__getitem__, widths), key=widths.__getitem__, reverse=True)
+    kept = {path: index for index, path in enumerate(paths[:MOST_BOXES])}
+    own_ms[()] = total_ms
+
+    def box(path: Path) -> Chart:
+        ms = own_ms.get(path)
+        return {
+            "name": printable(path[-1]) if path else f"all {backend} time",
+            "parent": kept[path[:-1]] if path else None,
+            "depth": len(path),
+            "width": widths[path],
+            "detail": "" if ms is None else f"{units.duration(ms).rstrip()}, {units.percent(ms / total_ms)}",
+        }
+
+    return {"backend": backend, "boxes": [box(path) for path in kept], "left_out": len(paths) - len(kept)}
+
+
+def distribution(runs: Statistics) -> Chart:
+    """Bars whose edges start at `from_ms` and grow by `ratio`. Runs of no length are counted apart."""
+    values, counts = runs.weighted_values()
+    zeros = int(values.searchsorted(0.0, side="right"))
+    chart: Chart = {"zeros": int(counts[:zeros].sum()), "counts": []}
+    if zeros == len(values):
+        return chart
+    positions = np.log(values[zeros:]) / math.log(BIN_RATIO)
+    start = positions[0]
+    bars = min(MOST_BARS, math.ceil(2 * math.sqrt(runs.count)))
+    step = (positions[-1] - start) / (bars - 0.5) or 1.0
+    if isinstance(runs.distribution, Histogram):
+        # Each bar takes a whole number of the stored bins; otherwise the chart shows a false comb.
+        start, step = math.floor(start), math.ceil(step)
+    heights = np.bincount(((positions - start) / step).astype(np.intp), counts[zeros:]).astype(np.int64)
+    return chart | {"from_ms": BIN_RATIO**start, "ratio": BIN_RATIO**step, "counts": heights.tolist()}
+
+
+def families(report: Report) -> list[Chart]:
+    """The largest, each as a share of its backend's time."""
+    totals = shares.backend_totals_ms(report)
+    bars: list[Chart] = [
+        {"name": printable(family), "backend": backend, "share": ms / totals[backend]}
+        for (family, backend), ms in report.families.items()
+        if backend in totals
+    ]
+    largest = sorted(bars, key=lambda bar: -bar["share"])[:MOST_FAMILIES]
+    return sorted(largest, key=lambda bar: bar["backend"])
+
+
+def step_times(report: Report) -> Chart:
+    """A line per process and backend; of many processes, those with the slowest steps."""
+    timelines = [
+        (own.steps.total_ms, rank, own.timeline)
+        for rank, own in (report.ranks or {0: report}).items()
+        if own.timeline is not None
+    ]
+    slowest = sorted(timelines, key=lambda item: -item[0])[:MOST_RANKS]
+    lines = [
+        {"backend": backend, "rank": rank if report.ranks else None, **_thinned(steps, ms)}
+        for _, rank, timeline in sorted(slowest, key=lambda item: item[1])
+        for backend, (steps, ms) in _time_by_step(timeline).items()
+        if len(steps)
+    ]
+    return {"lines": lines, "left_out": len(timelines) - len(slowest)}
+
+
+def _time_by_step(timeline: Timeline) -> dict[str, tuple[Integers, Floats]]:
+    """Each step's own host time, and the summed time of its outermost runs on each kind of device."""
+    slices = timeline.slices
+    by_backend = {"host": slices[slices["path"] == NONE]}
+    for backend in sorted({track.backend for track in timeline.tracks} - {"host"}):
+        tracks = [index for index, track in enumerate(timeline.tracks) if track.backend == backend]
+        runs = slices[np.isin(slices["track"], tracks) & (slices["step"] != NONE)]
+        paths = {timeline.paths[index]: index for index in np.unique(runs["path"])}
+        outermost = [i for path, i in paths.items() if not any(path[:n] in paths for n in range(len(path)))]
+        by_backend[backend] = runs[np.isin(runs["path"], outermost)]
+    return {backend: _sum_by_step(runs["step"], runs["duration_ms"]) for backend, runs in by_backend.items()}
+
+
+def _sum_by_step(steps: Integers, durations_ms: Floats) -> tuple[Integers, Floats]:
+    distinct, index = np.unique(steps, return_inverse=True)
+    return distinct, np.bincount(index, durations_ms).astype(np.float64)
+
+
+def _thinned(steps: Integers, ms: Floats) -> Chart:
+    """A point per block of steps, with its extremes, so that a single slow step still shows."""
+    block = math.ceil(len(steps) / MOST_POINTS)
+    starts = np.arange(0, len(steps), block)
+    return {
+        "block": block,
+        "step": steps[starts].tolist(),
+        "mean_ms": (np.add.reduceat(ms, starts) / np.diff(starts, append=len(ms))).tolist(),
+        "min_ms": np.minimum.reduceat(ms, starts).tolist(),
+        "max_ms": np.maximum.reduceat(ms, starts).tolist(),
+    }
