@@ -57,8 +57,9 @@ def test_pandas_reads_the_csv_back_as_the_rows(report, saved):
     read = pd.read_csv(saved(report))
     rows = pd.DataFrame(report.to_rows())
     assert list(read.columns) == list(rows.columns)
-    for key in rows:
-        assert read[key].dropna().to_dict() == pytest.approx(rows[key].dropna().to_dict(), rel=1e-12)
+    pd.testing.assert_frame_equal(
+        read.dropna(axis=1, how="all"), rows.dropna(axis=1, how="all"), check_dtype=False, rtol=1e-12
+    )
 
 
 def test_an_empty_csv_still_has_its_columns(saved):

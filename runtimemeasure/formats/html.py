@@ -4,21 +4,19 @@ from __future__ import annotations
 
 from typing import Any, TextIO
 
-from runtimemeasure.errors import TimerError
 from runtimemeasure.formats import charts
 from runtimemeasure.formats.escaping import printable
 from runtimemeasure.formats.sections import FAMILIES, TIMERS, describe
 from runtimemeasure.formats.tables import Table
+from runtimemeasure.optional import require
 from runtimemeasure.results.report import Report
+
+PACKAGES = "Plotly and Jinja2 (pip install plotly jinja2)"
 
 
 def write(report: Report, file: TextIO) -> None:
-    try:
-        import jinja2
-        from plotly.offline import get_plotlyjs
-    except ImportError as error:
-        raise TimerError("a page needs Plotly and Jinja2. Run: pip install plotly jinja2") from error
-
+    jinja2 = require("jinja2", "the page", PACKAGES)
+    plotly = require("plotly.offline", "the page", PACKAGES).get_plotlyjs()
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("runtimemeasure.formats", "page"),
         autoescape=True,
@@ -36,9 +34,7 @@ def write(report: Report, file: TextIO) -> None:
         "steps": charts.step_times(report),
     }
     page = environment.get_template("page.html")
-    file.write(
-        page.render(document=document, data=data, plotly=get_plotlyjs(), TIMERS=TIMERS, FAMILIES=FAMILIES)
-    )
+    file.write(page.render(document=document, data=data, plotly=plotly, TIMERS=TIMERS, FAMILIES=FAMILIES))
 
 
 def _table_data(table: Table) -> dict[str, Any]:
