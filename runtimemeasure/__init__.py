@@ -1,8 +1,19 @@
 """Named timers for OpenCL queues, CUDA streams and host code that never wait for the device."""
 
 from runtimemeasure.errors import TimerError, TimerWarning
+from runtimemeasure.recording.manager import RuntimeMeasurementsManager, manager
+from runtimemeasure.recording.stopwatch import Stopwatch
 from runtimemeasure.results.measurement import RuntimeMeasurement
 from runtimemeasure.results.report import Report
 from runtimemeasure.results.statistics import Statistics
 
-__all__ = ["Report", "RuntimeMeasurement", "Statistics", "TimerError", "TimerWarning"]
+__all__ = [
+    "Report",
+    "RuntimeMeasurement",
+    "RuntimeMeasurementsManager",
+    "Statistics",
+    "Stopwatch",
+    "TimerError",
+    "TimerWarning",
+    "manager",
+]

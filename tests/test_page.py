@@ -12,8 +12,8 @@ from selenium import webdriver
 from selenium.webdriver.common.by import By
 
 from runtimemeasure.errors import TimerError
+from runtimemeasure.escaping import printable
 from runtimemeasure.formats import charts
-from runtimemeasure.formats.escaping import printable
 from runtimemeasure.results.report import Report
 from runtimemeasure.results.statistics import Statistics
 from runtimemeasure.results.timeline import NONE, SLICE, Timeline, Track

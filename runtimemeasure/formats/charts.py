@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from runtimemeasure.escaping import printable
 from runtimemeasure.formats import shares, units
-from runtimemeasure.formats.escaping import printable
 from runtimemeasure.results.report import Report
 from runtimemeasure.results.statistics import BIN_RATIO, Floats, Histogram, Integers, Statistics
 from runtimemeasure.results.timeline import NONE, Path, Timeline

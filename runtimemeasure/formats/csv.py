@@ -7,7 +7,7 @@ import math
 from dataclasses import replace
 from typing import TextIO
 
-from runtimemeasure.formats.escaping import printable
+from runtimemeasure.escaping import printable
 from runtimemeasure.formats.rows import to_rows
 from runtimemeasure.results.measurement import RuntimeMeasurement
 from runtimemeasure.results.report import Report, Tree

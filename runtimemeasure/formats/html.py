@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, TextIO
 
+from runtimemeasure.escaping import printable
 from runtimemeasure.formats import charts
-from runtimemeasure.formats.escaping import printable
 from runtimemeasure.formats.sections import FAMILIES, TIMERS, describe
 from runtimemeasure.formats.tables import Table
 from runtimemeasure.optional import require

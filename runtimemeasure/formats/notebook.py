@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from html import escape
 
-from runtimemeasure.formats.escaping import printable
+from runtimemeasure.escaping import printable
 from runtimemeasure.formats.sections import describe
 from runtimemeasure.formats.tables import Column, Table
 from runtimemeasure.results.report import Report

@@ -10,7 +10,7 @@ from typing import TextIO
 from rich.cells import cell_len, chop_cells
 from rich.style import Style
 
-from runtimemeasure.formats.escaping import printable
+from runtimemeasure.escaping import printable
 from runtimemeasure.formats.sections import describe, describe_name
 from runtimemeasure.formats.tables import ESSENTIAL, Column, Document, Label, Table
 from runtimemeasure.results.report import Report

@@ -1,0 +1,71 @@
+"""What a device backend provides."""
+
+from __future__ import annotations
+
+import ctypes
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from typing import Any
+
+from runtimemeasure.results.timeline import Track
+
+Mark = Any
+
+# Device name to driver, for each device that this process has timed.
+devices_seen: dict[str, str] = {}
+
+
+class Unreadable(Exception):
+    """A run has no trustworthy number. The message completes "dropped because ..."."""
+
+
+class Clock(ABC):
+    """One queue or stream. It is kept alive by the runs that use it, and keeps `source` alive in turn.
+
+    No method waits for the device, and the driver's errors come out as Unreadable.
+    """
+
+    __slots__ = ("__weakref__", "key", "source", "track")
+
+    key: Hashable
+    source: object
+    track: Track
+    # Whether marks go into a CUDA graph, to be read once per replay.
+    captures = False
+
+    @abstractmethod
+    def stop_mark(self) -> Mark:
+        """Mark the point where all the work queued so far has finished."""
+
+    def start_mark(self) -> Mark:
+        """A stop mark that later work cannot overtake."""
+        return self.stop_mark()
+
+    @abstractmethod
+    def between(self, start: Mark, stop: Mark) -> float | None:
+        """Milliseconds from `start` to `stop`, or None until the device has passed both."""
+
+    @abstractmethod
+    def host_time(self, start: Mark, stop: Mark, queued_at: float) -> float:
+        """When a finished run began on the device, as `perf_counter` would have read."""
+
+    def align(self) -> None:  # noqa: B027
+        """Prepare for `host_time`."""
+
+    def flush(self) -> None:  # noqa: B027
+        """Make sure that the device will reach the marks."""
+
+    def share(self, mark: Mark) -> None:  # noqa: B027
+        """Add a user of `mark`, who will release it."""
+
+    def release(self, mark: Mark) -> None:  # noqa: B027
+        """Give up one use of `mark`."""
+
+    def must_hold(self, mark: Mark) -> bool:
+        """Whether letting go of `mark` before it finishes would block."""
+        return False
+
+
+def keep_forever(value: object) -> None:
+    """Keep a driver object whose destructor could hang or complain, even at interpreter exit."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))

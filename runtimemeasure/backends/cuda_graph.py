@@ -1,0 +1,68 @@
+"""CUDA streams under capture, timed by kernels that log every replay. Events would keep only the last."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import weakref
+from typing import NoReturn
+
+from runtimemeasure.backends.clock import Clock, Mark, Unreadable
+from runtimemeasure.backends.cuda_device import CudaError, Device, checked, driver, unreadable
+from runtimemeasure.backends.cuda_ring import Ring, ring_of
+from runtimemeasure.backends.registry import CUDA
+from runtimemeasure.backends.replays import CapturingClock, ReplaySink
+
+STRADDLES = "its start and its stop were not in the same graph capture"
+
+_serials = itertools.count(1)
+_captured_streams: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
+
+
+class CaptureClock(CapturingClock):
+    """A mark is (capture id, serial number of the region that it opens)."""
+
+    __slots__ = ("_device", "_handle")
+
+    def __init__(self, stream: Clock, device: Device, handle: int) -> None:
+        driver()
+        self.key, self.source, self.track = stream.key, stream.source, stream.track
+        self._device = device
+        self._handle = handle
+        with contextlib.suppress(TypeError):  # A raw handle may be destroyed unseen, so it is not kept.
+            _captured_streams[handle] = self.source
+
+    @property
+    def log(self) -> Ring:
+        try:
+            return ring_of(self._device)
+        except CudaError as error:
+            raise unreadable(error) from None
+
+    def _capture_id(self) -> int | None:
+        status, capture_id, *_ = checked(driver().cuStreamGetCaptureInfo(self._handle))
+        active = status == driver().CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_ACTIVE
+        return int(capture_id) if active else None
+
+    def start_mark(self) -> Mark:
+        serial = next(_serials)
+        self.log.stamp(self._handle, 0, None, 0, serial)
+        return self._capture_id(), serial
+
+    def close(self, start: Mark, sink: ReplaySink, parent: Mark | None, reopen: bool) -> Mark:
+        capture_id, closing = start
+        if capture_id != self._capture_id():
+            raise Unreadable(STRADDLES)
+        opening = next(_serials) if reopen else 0
+        self.log.stamp(self._handle, closing, sink, parent[1] if parent else 0, opening)
+        return capture_id, opening
+
+    @staticmethod
+    def likely_streams() -> list[Clock]:
+        clocks = map(CUDA.clock_for, [None, *_captured_streams.values()])
+        return [clock for clock in clocks if not clock.captures]
+
+    def _no_single_reading(self, *_: object, **__: object) -> NoReturn:
+        raise Unreadable("its stream is being captured into a graph")
+
+    stop_mark = between = host_time = _no_single_reading

@@ -1,0 +1,1 @@
+"""Many processes: who this one is, gathering reports, and saving at exit."""

@@ -1,0 +1,110 @@
+"""Counting a finished Run: warm-up, numbering, self time, the timeline and the verbose log."""
+
+from __future__ import annotations
+
+import sys
+
+import numpy as np
+
+from runtimemeasure.recording.paths import Book, Node, Timer
+from runtimemeasure.recording.runs import Run
+from runtimemeasure.recording.settings import Settings
+from runtimemeasure.recording.timeline import TimelineRecorder
+from runtimemeasure.results.statistics import Floats
+from runtimemeasure.results.timeline import Track
+
+
+class Counter:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.slices: TimelineRecorder | None = None
+        # The same as `slices` while the timeline is on.
+        self.timeline: TimelineRecorder | None = None
+
+    def keep_timeline(self, on: bool) -> None:
+        if on and self.slices is None:
+            self.slices = TimelineRecorder()
+        self.timeline = self.slices if on else None
+
+    def owes_warmup(self, timer: Timer) -> bool:
+        own = timer.definition.warmup_runs
+        return timer.warmups_served < (self.settings.warmup_runs if own is None else own)
+
+    def serve_warmup(self, run: Run) -> None:
+        if self.owes_warmup(run.node.timer):
+            run.node.timer.warmups_served += 1
+            run.warmup = True
+
+    def count(self, run: Run, ms: float) -> None:
+        if not run.open:
+            return
+        node, ledger = run.node, run.node.ledger
+        if run.order < ledger.first_order:
+            ledger.first_order, ledger.first_ms = run.order, ms
+        if run.warmup:
+            node.leave_out(run, None)
+        else:
+            node.add(run, ms, run)
+            if run.numbered:
+                ledger.numbered.extend((run.order, ms))
+        if run.parent is not None:
+            run.parent.cover(ms)
+        if self.settings.verbose:
+            note = " (warm-up)" if run.warmup else ""
+            sys.stderr.write(f"{' > '.join(map(repr, node.path))} [{node.backend.name}] {ms:.4f} ms{note}\n")
+
+    def place(self, run: Run, track: Track, began: float, span_ms: float) -> None:
+        if self.timeline is not None and not run.warmup:
+            self.timeline.add(run.node.index, track, run.step, began, span_ms)
+
+
+class Replays:
+    """Receives the replays of the graph regions that were captured like `run`."""
+
+    # Fewer runs than this are quicker without NumPy.
+    _BULK = 12
+
+    def __init__(self, counter: Counter, book: Book, run: Run, track: Track) -> None:
+        self._counter, self._book, self._track = counter, book, track
+        self._node, self._numbered, self._calls, self._quantity = (
+            run.node,
+            run.numbered,
+            run.calls,
+            run.quantity,
+        )
+
+    def _current_node(self) -> Node:
+        node = self._book.current(self._node)
+        if node is self._book.beyond_limit:
+            return self._book.stand_in(self._node.timer.name)
+        self._node = node
+        return node
+
+    def lose(self, count: int, cause: str) -> None:
+        self._current_node().lose(count, cause)
+
+    def receive(self, durations_ms: Floats, covered_ms: Floats, host_times: Floats | None) -> None:
+        counter, node, count = self._counter, self._current_node(), len(durations_ms)
+        in_bulk = count > self._BULK and not (self._numbered or counter.settings.verbose or counter.timeline)
+        index = 0
+        while index < count:
+            # The first and last go one by one, to become `first_ms` and `last_ms`.
+            if in_bulk and 0 < index < count - 1 and not counter.owes_warmup(node.timer):
+                self._add_many(node, durations_ms[index:-1], covered_ms[index:-1])
+                index = count - 1
+            run = Run(node, None, self._numbered)
+            run.calls, run.quantity, run.covered_ms = self._calls, self._quantity, covered_ms.item(index)
+            counter.serve_warmup(run)
+            counter.count(run, durations_ms.item(index))
+            if host_times is not None:
+                counter.place(run, self._track, host_times.item(index), durations_ms.item(index))
+            index += 1
+
+    def _add_many(self, node: Node, durations_ms: Floats, covered_ms: Floats) -> None:
+        tally = node.ledger.outside_steps
+        tally.covered_ms += float(np.minimum(covered_ms, durations_ms).sum())
+        tally.extra_calls += (self._calls - 1) * len(durations_ms)
+        tally.quantity += self._quantity * len(durations_ms)
+        tally.values.frombytes(durations_ms.tobytes())
+        if len(tally.values) >= tally.batch:
+            tally.fold()

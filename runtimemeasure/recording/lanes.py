@@ -1,0 +1,244 @@
+"""The timers that each thread or task has open."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from asyncio import Task, _get_running_loop, current_task
+from collections import deque
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+from runtimemeasure.backends.clock import Clock
+from runtimemeasure.backends.registry import HOST, Backend
+from runtimemeasure.recording.paths import Node
+from runtimemeasure.recording.runs import Run
+from runtimemeasure.results.timeline import Track
+
+# Ended threads and tasks whose open timers can still be stopped from elsewhere.
+ORPHAN_LIMIT = 1000
+NO_KEY = object()
+
+
+class Frame:
+    """A place on a lane's stack. Every run of its name there reuses it, so host runs allocate nothing."""
+
+    __slots__ = (
+        "backend",
+        "below",
+        "children",
+        "covered_ms",
+        "key",
+        "lane",
+        "name",
+        "node",
+        "open",
+        "parent",
+        "repeat",
+        "reusable",
+        "run",
+        "scoped",
+        "started",
+        "step",
+    )
+
+    def __init__(self, lane: Lane, node: Node, name: str, backend: Backend, below: Frame | None) -> None:
+        self.lane = lane
+        self.node = node
+        self.name = name
+        self.backend = backend
+        self.below: Frame = below or self
+        self.parent: Frame = self.below.parent if below and below.repeat else self.below
+        # The frames that can start on top of this one without any check.
+        self.children: dict[str, Frame] = {}
+        self.reusable: bool = below is None or below.reusable
+        # The name, where a stop that finds it on top need look no further.
+        self.key: object = NO_KEY
+        # A scope inside a run of its own name, which is not recorded.
+        self.repeat: bool = False
+        self.scoped = False
+        self.open = below is None
+        self.started = self.covered_ms = 0.0
+        self.step: int | None = None
+        self.run: Run | None = None
+
+    @property
+    def clock(self) -> Clock | None:
+        return None if self.run is None else self.run.clock
+
+    def detail(self) -> Run:
+        """This frame's Run, made now if it started without one."""
+        if self.run is None:
+            run = Run(self.node, None)
+            run.started = self.started
+            self.run = run
+        return self.run
+
+    def retire(self) -> None:
+        """Never reuse this frame. Safe from any thread: its lane unlinks it later."""
+        self.key = NO_KEY
+        self.reusable = False
+        self.children = {}
+        if self.below.children.get(self.name) is self:
+            self.below.children.pop(self.name, None)
+
+
+class Lane:
+    """One thread's stack of open timers. Only that thread rearranges it."""
+
+    __slots__ = ("base", "owner", "pauses", "skipped", "strays", "top", "track")
+
+    def __init__(self, node: Node, owner: object, label: str) -> None:
+        self.base = Frame(self, node, "", HOST, None)
+        self.owner: Callable[[], Any] = weakref.ref(owner)
+        self.track = Track(label, "host")
+        self.pauses = 0
+        # Timers that are still open but are no longer anyone's parent.
+        self.strays: tuple[Frame, ...] = ()
+        # The latest skipped starts, whose stops must not close another lane's run.
+        self.skipped: deque[object] = deque(maxlen=32)
+        self.top = self.base
+
+    def has_ended(self) -> bool:
+        return self.owner() is None
+
+    def stack(self) -> list[Frame]:
+        """The open frames that can be parents, innermost first."""
+        frames = []
+        frame = self.top
+        while frame is not self.base:
+            if frame.open:
+                frames.append(frame)
+            frame = frame.below
+        return frames
+
+    def open_frames(self) -> list[Frame]:
+        return [frame for frame in (*self.stack(), *self.strays) if frame.open and not frame.repeat]
+
+    def depth(self) -> int:
+        return sum(not frame.repeat for frame in self.stack())
+
+    def tidy(self) -> Frame:
+        """Unlink the frames that were closed out of order, and return the top."""
+        top = self.base
+        for frame in reversed(self.stack()):
+            frame.below, top = top, frame
+        if self.top is not top:
+            self.top = top
+        if self.strays:
+            closed = [frame for frame in self.strays if not frame.open]
+            self.strays = tuple(frame for frame in self.strays if frame not in closed)
+            for frame in closed:
+                frame.node.timer.strays -= 1
+        return top
+
+    def strand_above(self, frame: Frame) -> None:
+        """Turn the timers left open inside `frame` into strays."""
+        stack = self.stack()
+        if frame not in stack or frame is stack[0]:
+            return
+        above = stack[: stack.index(frame)]
+        for stray in above:
+            stray.retire()
+            stray.node.timer.strays += 1
+            stray.node.timer.review()
+        self.strays += tuple(above)
+        self.top = frame
+
+
+class TaskLane(Lane):
+    """An asyncio task's lane. It publishes its open path, which new tasks inherit."""
+
+    __slots__ = ("_open_path", "_top")
+
+    def __init__(self, node: Node, task: Task[Any], open_path: ContextVar[Node]) -> None:
+        self._open_path = open_path
+        super().__init__(node, task, f"Task {task.get_name()}")
+
+    @property
+    def top(self) -> Frame:
+        return self._top
+
+    @top.setter
+    def top(self, frame: Frame) -> None:
+        self._top = frame
+        self._open_path.set(frame.node)
+
+    def has_ended(self) -> bool:
+        task = self.owner()
+        return task is None or task.done()
+
+
+class _ThreadToken:
+    """Lives as long as the thread that holds it."""
+
+
+class Lanes:
+    def __init__(self, root: Node, on_new: Callable[[], None], abandon: Callable[[Frame, str], None]) -> None:
+        self.root = root
+        self._on_new = on_new
+        self._abandon = abandon
+        self._local = threading.local()
+        self._by_task: dict[int, TaskLane] = {}
+        self._open_path: ContextVar[Node] = ContextVar("runtimemeasure_open_path")
+        self._sweep_at = 16
+        self.all: dict[Lane, None] = {}
+        # The lane of a program with just one, where a stop need not ask who is calling.
+        self.only: Lane | None = None
+
+    def current(self) -> Lane:
+        if _get_running_loop() is None or (task := current_task()) is None:
+            try:
+                return self._local.lane  # type: ignore[no-any-return]
+            except AttributeError:
+                return self._add_thread()
+        lane = self._by_task.get(id(task))
+        return lane if lane is not None and lane.owner() is task else self._add_task(task)
+
+    def _add_thread(self) -> Lane:
+        self._local.token = token = _ThreadToken()
+        lane = Lane(self.root, token, f"{threading.current_thread().name} ({threading.get_native_id()})")
+        self._add(lane)
+        self._local.lane = lane
+        return lane
+
+    def _add_task(self, task: Task[Any]) -> Lane:
+        thread: Lane | None = getattr(self._local, "lane", None)
+        path = self._open_path.get(None) or (thread.tidy().node if thread else self.root)
+        lane = TaskLane(path, task, self._open_path)
+        self._add(lane)
+        self._by_task[id(task)] = lane
+        return lane
+
+    def _add(self, lane: Lane) -> None:
+        if len(self.all) >= self._sweep_at:
+            self.sweep()
+        self.only = None if self.all or isinstance(lane, TaskLane) else lane
+        self.all[lane] = None
+        self._on_new()
+
+    def sweep(self) -> None:
+        """Let go of ended threads and tasks."""
+        ended = [lane for lane in list(self.all) if lane.has_ended()]
+        for lane in [lane for lane in ended if lane.open_frames()][:-ORPHAN_LIMIT]:
+            for frame in lane.open_frames():
+                self._abandon(frame, "its thread or task ended without stopping it")
+        for lane in ended:
+            if not lane.open_frames():
+                lane.tidy()
+                self.all.pop(lane, None)
+        for key, lane in self._by_task.copy().items():
+            if lane not in self.all and self._by_task.get(key) is lane:
+                self._by_task.pop(key, None)
+        self._sweep_at = max(16, 2 * len(self.all))
+
+    def find(self, name: str) -> Frame | None:
+        """An open run of `name`: the caller's own, if it has one."""
+        frames = [frame for frame in self.open_frames() if frame.name == name]
+        return next(
+            (frame for frame in frames if frame.lane is self.current()), frames[0] if frames else None
+        )
+
+    def open_frames(self) -> list[Frame]:
+        return [frame for lane in list(self.all) for frame in lane.open_frames()]

@@ -1,0 +1,75 @@
+"""The steps that have ended, and the phases that they divide a program into."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from runtimemeasure.recording.runs import Interval
+from runtimemeasure.recording.tally import Series
+
+
+class Step(Interval):
+    """A step is measured, warm-up, or neither: left out of a sample, or begun in a pause."""
+
+    __slots__ = ("lane", "measured", "number", "warmup")
+
+    lane: object
+    number: int
+    measured: bool
+    warmup: bool
+
+
+class Phases(NamedTuple):
+    startup_ms: float = 0.0
+    warmup_ms: float = 0.0
+    loop_ms: float = 0.0
+    finish_ms: float = 0.0
+
+
+class StepLog:
+    """The steps that have ended since `origin`: the first `enable`, or the last reset."""
+
+    __slots__ = (
+        "device_ended",
+        "durations",
+        "ended",
+        "first_started",
+        "loop_started",
+        "loop_steps",
+        "origin",
+        "seen",
+    )
+
+    def __init__(self, origin: float | None) -> None:
+        self.origin = origin
+        self.durations = Series()
+        self.seen = self.loop_steps = 0
+        self.first_started = self.loop_started = math.inf
+        self.ended = self.device_ended = -math.inf
+
+    def add(self, step: Step, now: float) -> None:
+        self.seen += 1
+        self.ended = now
+        if not self.loop_steps:
+            self.first_started = min(self.first_started, step.started)
+            self.loop_started = math.inf if step.warmup else step.started
+        if not step.warmup:
+            self.loop_steps += 1
+        if step.measured:
+            self.durations.values.append(step.elapsed_ms(now))
+            if len(self.durations.values) >= self.durations.batch:
+                self.durations.fold()
+
+    def phases(self, now: float, open_step: Step | None, device_is_busy: bool) -> Phases:
+        if self.origin is None:
+            return Phases()
+        first, loop = self.first_started, self.loop_started
+        if open_step is not None:
+            first = min(first, open_step.started)
+            loop = loop if open_step.warmup else min(loop, open_step.started)
+        ended = max(self.ended, self.device_ended) if self.seen and not (open_step or device_is_busy) else now
+        bounds = [self.origin, first, loop, ended, now]
+        for index in (3, 2, 1):
+            bounds[index] = max(self.origin, min(bounds[index], bounds[index + 1]))
+        return Phases(*((bounds[index + 1] - bounds[index]) * 1e3 for index in range(4)))

@@ -1,0 +1,47 @@
+import os
+import time
+
+import pytest
+from opencl_devices import DEVICES, PROFILING, cl
+
+from runtimemeasure import RuntimeMeasurementsManager
+
+
+@pytest.fixture
+def manager():
+    private = RuntimeMeasurementsManager.isolated()
+    private.enable()
+    return private
+
+
+class FakeClock:
+    """Stands in for perf_counter. Request it before `manager`, whose wall clock starts at enable()."""
+
+    def __init__(self):
+        self.now_ms = 0.0
+
+    def __call__(self):
+        return 64 + self.now_ms / 1e3
+
+    def advance(self, ms):
+        self.now_ms += ms
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    fake = FakeClock()
+    monkeypatch.setattr(time, "perf_counter", fake)
+    return fake
+
+
+@pytest.fixture(params=list(DEVICES) or [None])
+def cl_device(request):
+    """Each OpenCL device whose timer works."""
+    if request.param is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("no OpenCL device")
+    return DEVICES[request.param]
+
+
+@pytest.fixture
+def queue(cl_device):
+    return cl.CommandQueue(cl.Context([cl_device]), properties=PROFILING)

@@ -1,0 +1,23 @@
+"""The OpenCL devices at hand, one per driver."""
+
+import re
+
+from runtimemeasure import cpu_driver
+
+cpu_driver.expose()
+
+import pyopencl as cl  # noqa: E402
+
+PROFILING = cl.command_queue_properties.PROFILING_ENABLE
+
+
+def _devices():
+    try:
+        platforms = cl.get_platforms()
+    except cl.LogicError:
+        return {}
+    return {re.sub(r"\W+", "_", p.name): device for p in platforms for device in p.get_devices()[:1]}
+
+
+ALL_DEVICES = _devices()
+DEVICES = {name: device for name, device in ALL_DEVICES.items() if device.profiling_timer_resolution}
