@@ -1,6 +1,7 @@
 """Named timers for OpenCL queues, CUDA streams and host code that never wait for the device."""
 
 from runtimemeasure.errors import TimerError, TimerWarning
+from runtimemeasure.processes.autosave import follow_environment as _follow_environment
 from runtimemeasure.recording.manager import RuntimeMeasurementsManager, manager
 from runtimemeasure.recording.stopwatch import Stopwatch
 from runtimemeasure.results.measurement import RuntimeMeasurement
@@ -17,3 +18,5 @@ __all__ = [
     "TimerWarning",
     "manager",
 ]
+
+_follow_environment(manager)
