@@ -3,6 +3,7 @@ import time
 
 import pytest
 from opencl_devices import DEVICES, PROFILING, cl
+from rigs import CudaRig, HostRig, OpenCLRig
 
 from runtimemeasure import RuntimeMeasurementsManager
 
@@ -45,3 +46,23 @@ def cl_device(request):
 @pytest.fixture
 def queue(cl_device):
     return cl.CommandQueue(cl.Context([cl_device]), properties=PROFILING)
+
+
+def _rig(name):
+    return HostRig() if name == "host" else CudaRig() if name == "cuda" else OpenCLRig(DEVICES[name])
+
+
+@pytest.fixture(params=["host", "cuda", *DEVICES])
+def rig(request):
+    """Every backend, and every OpenCL driver."""
+    return _rig(request.param)
+
+
+@pytest.fixture(params=["cuda", *DEVICES])
+def device(request):
+    return _rig(request.param)
+
+
+@pytest.fixture
+def opencl(cl_device):
+    return OpenCLRig(cl_device)
