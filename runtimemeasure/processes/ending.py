@@ -26,7 +26,7 @@ def call_at_end(action: Callable[[bool], None]) -> None:
     """Call `action(terminated)` once in this process, and once in each process forked from it."""
     global _ending
     _ending = _Ending(action)
-    atexit.register(lambda: _ending.act())
+    atexit.register(_act_at_exit)
     # Forked children, those of multiprocessing too, leave by os._exit, which skips atexit.
     os._exit = _act_and_exit
     if os.name == "posix":
@@ -70,6 +70,15 @@ class _Ending:
             self.act(terminated=True)
         finally:
             _terminate()
+
+
+def _act_at_exit() -> None:
+    _ending.act()
+    # No thread runs from here on, and MPI's own ending can block: SIGTERM must take effect by itself.
+    if _ending.pipe:
+        handler = signal.getsignal(signal.SIGTERM)
+        faulthandler.unregister(signal.SIGTERM)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL if handler is _on_sigterm else handler)
 
 
 def _act_and_exit(status: int) -> NoReturn:
