@@ -36,14 +36,14 @@ def write(report: Report, file: TextIO) -> None:
 
 
 def print_report(report: Report, file: TextIO | None = None) -> None:
-    _print(describe(report), file)
+    print_document(describe(report), file)
 
 
 def print_measurement(report: Report, name: str, file: TextIO | None = None) -> None:
-    _print(describe_name(report, name), file)
+    print_document(describe_name(report, name), file)
 
 
-def _print(document: Document, file: TextIO | None) -> None:
+def print_document(document: Document, file: TextIO | None = None) -> None:
     # Like the built-in print, this accepts a bare writer, and a program with no standard output.
     file = sys.stdout if file is None else file
     if file is None:

@@ -1,0 +1,45 @@
+"""What the user sees when something goes wrong."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+from runtimemeasure.errors import TimerError
+from runtimemeasure.escaping import printable
+
+BAD_INPUT = 2
+# What a shell reports for a command that SIGINT or SIGPIPE ended.
+INTERRUPTED, CLOSED_PIPE = 130, 141
+
+
+def complain(message: str) -> None:
+    print(f"runtimemeasure: {printable(message)}", file=sys.stderr)
+
+
+def fail(message: str) -> NoReturn:
+    complain(message)
+    raise SystemExit(BAD_INPUT)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """End with one line, or none, in place of a traceback. Not for use around the user's program."""
+    try:
+        yield
+    except BrokenPipeError:
+        # Python flushes standard output once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise SystemExit(CLOSED_PIPE) from None
+    except KeyboardInterrupt:
+        raise SystemExit(INTERRUPTED) from None
+    except (TimerError, OSError) as error:
+        fail(str(error))
+
+
+def leave_out_this_frame(error: BaseException) -> None:
+    """Take a wrapper out of the traceback of an error that it has caught. A bare `raise` keeps it out."""
+    error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next

@@ -1,0 +1,145 @@
+"""Finding devices, and holding each one's timer against the host's clock."""
+
+from __future__ import annotations
+
+import functools
+import time
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from runtimemeasure import cpu_driver
+from runtimemeasure.backends.registry import CUDA, OPENCL
+from runtimemeasure.errors import TimerWarning
+from runtimemeasure.formats import units
+from runtimemeasure.optional import require
+from runtimemeasure.recording.manager import RuntimeMeasurementsManager
+from runtimemeasure.results.report import Report
+
+# Long enough for the cost of launching and waiting not to count.
+LONG_ENOUGH_MS = 20.0
+TOLERANCE = 0.1
+# A busy host is late to see a command end, so one attempt that agrees is enough.
+ATTEMPTS = 10
+_ROUNDS = [4**power for power in range(4, 15)]
+# Work for one thread that no compiler can shorten.
+_SPIN = """{
+    unsigned x = 1;
+    for (unsigned i = 0; i < rounds; i++) { x ^= x << 13; x ^= x >> 17; x ^= x << 5; }
+    *out = x;
+}"""
+
+# Times a command of so many rounds in each way that the backend offers, and waits for it.
+Command = Callable[[RuntimeMeasurementsManager, int], None]
+
+
+class Device(NamedTuple):
+    name: str
+    driver: str
+    # Gives the verdict on its timer, as a sentence. It is picklable.
+    check: Callable[[], str]
+
+
+def opencl_devices() -> list[Device | str]:
+    """Each device, or what is wrong with a platform that has none."""
+    cpu_driver.expose()
+    cl = require(OPENCL.package, "This check", OPENCL.install)
+    found: list[Device | str] = []
+    for p, platform in enumerate(cl.get_platforms()):
+        try:
+            found += [
+                Device(
+                    device.name.strip(),
+                    f"{platform.name} {device.driver_version}",
+                    functools.partial(_check_opencl, p, d),
+                )
+                for d, device in enumerate(platform.get_devices())
+            ] or [f"{platform.name} has no device."]
+        except cl.Error as error:
+            found.append(f"Platform {p} cannot list its devices: {error}")
+    return found
+
+
+def cuda_devices() -> list[Device | str]:
+    runtime = require(CUDA.package, "This check", CUDA.install).cuda.runtime
+    major, minor = divmod(runtime.driverGetVersion() // 10, 100)
+    return [
+        Device(
+            runtime.getDeviceProperties(index)["name"].decode(),
+            f"CUDA {major}.{minor}",
+            functools.partial(_check_cuda, index),
+        )
+        for index in range(runtime.getDeviceCount())
+    ]
+
+
+def _check_opencl(platform: int, device: int) -> str:
+    cpu_driver.expose()
+    import pyopencl as cl
+
+    context = cl.Context([cl.get_platforms()[platform].get_devices()[device]])
+    queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+    out = cl.Buffer(context, cl.mem_flags.WRITE_ONLY, 4)
+    with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+        spin = (
+            cl.Program(context, f"kernel void spin(global unsigned *out, unsigned rounds) {_SPIN}")
+            .build()
+            .spin
+        )
+
+    def command(manager: RuntimeMeasurementsManager, rounds: int) -> None:
+        with manager.cl_timer("timer", queue):
+            event = spin(queue, (1,), (1,), out, np.uint32(rounds))
+        manager.add_cl_event("event", event, queue=queue)
+        queue.finish()
+
+    return judge(command)
+
+
+def _check_cuda(index: int) -> str:
+    import cupy
+
+    cupy.cuda.Device(index).use()
+    out = cupy.empty(1, np.uint32)
+    spin = cupy.RawKernel(f'extern "C" __global__ void spin(unsigned *out, unsigned rounds) {_SPIN}', "spin")
+
+    def command(manager: RuntimeMeasurementsManager, rounds: int) -> None:
+        with manager.cuda_timer("timer"):
+            spin((1,), (1,), (out, np.uint32(rounds)))
+        cupy.cuda.runtime.deviceSynchronize()
+
+    return judge(command)
+
+
+def judge(command: Command) -> str:
+    _attempt(command, 1)  # The first launch compiles.
+    rounds = next((n for n in _ROUNDS if _takes_long_enough(command, n)), _ROUNDS[-1])
+    for _ in range(ATTEMPTS):
+        host_ms, report = _attempt(command, rounds)
+        if causes := [cause for timer in report.values() for cause, _ in timer.drop_causes]:
+            return f"CANNOT BE TRUSTED: its runs are dropped because {causes[0]}."
+        device_ms = max((timer.total_ms for timer in report.values()), key=lambda ms: abs(ms - host_ms))
+        reading = f"it read {_duration(device_ms)} where the host's clock read {_duration(host_ms)}."
+        if abs(device_ms - host_ms) <= TOLERANCE * host_ms:
+            return f"Trusted: {reading}"
+    return f"CANNOT BE TRUSTED: {reading}"
+
+
+def _takes_long_enough(command: Command, rounds: int) -> bool:
+    return all(_attempt(command, rounds)[0] >= LONG_ENOUGH_MS for _ in range(3))
+
+
+def _attempt(command: Command, rounds: int) -> tuple[float, Report]:
+    manager = RuntimeMeasurementsManager.isolated()
+    manager.enable()
+    began = time.perf_counter()
+    command(manager, rounds)
+    host_ms = (time.perf_counter() - began) * 1e3
+    with warnings.catch_warnings(action="ignore", category=TimerWarning):
+        return host_ms, manager.report()
+
+
+def _duration(ms: float) -> str:
+    return units.duration(ms).rstrip()

@@ -1,0 +1,67 @@
+"""`runtimemeasure run`."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+import warnings
+from contextlib import suppress
+
+from runtimemeasure.cli import program
+from runtimemeasure.cli.auto import install, install_in_new_workers
+from runtimemeasure.cli.errors import fail, plain_errors
+from runtimemeasure.errors import TimerWarning
+from runtimemeasure.formats.files import split_suffix
+from runtimemeasure.formats.text import print_report
+from runtimemeasure.processes.autosave import save_at_exit
+from runtimemeasure.recording.manager import manager
+
+
+def run(argv: list[str], is_module: bool, outputs: list[str], auto: bool) -> int:
+    """Run a Python program with measuring on, and time its pyopencl kernels and transfers."""
+    argv = argv[1:] if argv[:1] == ["--"] else argv
+    if not argv:
+        fail("Name the program to run: 'runtimemeasure run SCRIPT' or 'runtimemeasure run -m MODULE'.")
+    with plain_errors():
+        for output in outputs:
+            split_suffix(output)
+    manager.enable()
+    if auto:
+        install(manager)
+        # A worker's runs can only be seen in its file.
+        if outputs or os.environ.get("RUNTIMEMEASURE_OUTPUT"):
+            install_in_new_workers()
+    # Exit handlers run in reverse, once threads have ended, so this follows all of the program's work.
+    atexit.register(_finish, os.getpid())
+    with program.own_tracebacks():
+        try:
+            start = program.load(argv, is_module)
+        except program.NotFound as error:
+            atexit.unregister(_finish)
+            fail(f"Cannot run {argv[0]!r}: {error}.")
+        # Only now, or a mistyped command would replace the files with empty reports.
+        save_at_exit(manager, outputs)
+        start()
+    return 0
+
+
+def _finish(pid: int) -> None:
+    if os.getpid() == pid:
+        _print_table()
+    program.keep_interrupt_status()
+
+
+def _print_table() -> None:
+    # The table's notes say what the warnings would.
+    with warnings.catch_warnings(action="ignore", category=TimerWarning):
+        try:
+            report = manager.report()
+        except KeyboardInterrupt:
+            report = manager.report(timeout=0)
+    # The program may have closed or replaced either stream.
+    with suppress(AttributeError, OSError, ValueError):
+        sys.stdout.flush()
+    if sys.__stderr__ is not None:
+        with suppress(OSError, ValueError):
+            print_report(report, sys.__stderr__)
