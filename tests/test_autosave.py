@@ -97,7 +97,7 @@ def test_a_program_that_only_reads_the_file_leaves_it_alone(tmp_path):
 def test_without_the_variable_the_import_loads_and_hooks_nothing(tmp_path):
     source = """
         import os, posix, sys
-        print([name for name in sys.modules if name.startswith(("multiprocessing", "runtimemeasure.formats"))])
+        print(sorted({"multiprocessing", "runtimemeasure.formats"} & set(sys.modules)))
         print(os._exit is posix._exit, "RUNTIMEMEASURE_PARENT" in os.environ)
     """
     assert run_program(source, tmp_path).stdout == "[]\nTrue False\n"
@@ -238,6 +238,22 @@ def test_ranks_save_after_finalize_and_when_one_raises(tmp_path):
     assert run(source, tmp_path, mpiexec(2), status=None).returncode
     assert saved(tmp_path) == [("out.rank0.json", {"work": 1}), ("out.rank1.json", {"work": 1})]
     assert merged(tmp_path)["work"].rank_totals == ((0, 1), (1, 2))
+
+
+def test_a_rank_that_is_terminated_inside_a_collective_still_saves(tmp_path):
+    source = f"""
+        import os, signal, time
+        from mpi4py import MPI
+        {ONE_RUN}
+        waiting = MPI.COMM_WORLD.bcast(os.getpid())
+        if MPI.COMM_WORLD.rank == 0:
+            MPI.COMM_WORLD.barrier()
+        time.sleep(0.1)
+        os.kill(waiting, signal.SIGTERM)
+        time.sleep(600)
+    """
+    assert run(source, tmp_path, mpiexec(2), status=None).returncode
+    assert Report.load(tmp_path / "out.rank0.json")["work"].count == 1
 
 
 def test_a_rank_that_torchrun_ends_because_another_raised_still_saves(tmp_path):
