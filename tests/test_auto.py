@@ -128,7 +128,7 @@ def test_a_transfer_still_waits_and_frees_its_array_when_its_event_is_dropped(ma
     assert manager.get_timing("copy:to_host").count == 1
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning:pytools")
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:Overwriting existing generated code")
 def test_kernels_inside_pyopencls_library_are_timed_under_the_programs_timers(manager, queue):
     pytest.importorskip("mako")
     from pyopencl import algorithm, clrandom
