@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from runtimemeasure import TimerError, TimerWarning
-from runtimemeasure.recording import collector, recorder
+from runtimemeasure.recording import collector, starting
 
 SLACK = 0.98
 
@@ -263,7 +263,7 @@ def test_timer_calls_collect_without_any_read(manager, device):
 
 
 def test_runs_past_the_pending_limit_are_dropped(manager, device, monkeypatch):
-    monkeypatch.setattr(recorder, "PENDING_LIMIT", 20)
+    monkeypatch.setattr(starting, "PENDING_LIMIT", 20)
     with device.gate():
         for _ in range(30):
             with device.scope(manager, "job"):

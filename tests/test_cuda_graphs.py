@@ -186,7 +186,8 @@ def test_memory_is_bounded_over_thousands_of_graphs(manager, stream):
             replay(timed_graph(manager, stream, ms=0), stream)
         manager.report()
         gc.collect()
-        return tracemalloc.get_traced_memory()[0]
+        ours = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(False, "*/fake_cuda/*")])
+        return sum(trace.size for trace in ours.traces if "tracemalloc" not in trace.traceback[0].filename)
 
     tracemalloc.start()
     try:

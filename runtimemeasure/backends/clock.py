@@ -32,6 +32,8 @@ class Clock(ABC):
     track: Track
     # Whether marks go into a CUDA graph, to be read once per replay.
     captures = False
+    # Whether marks must be released.
+    pools_marks = False
 
     @abstractmethod
     def stop_mark(self) -> Mark:
@@ -49,6 +51,10 @@ class Clock(ABC):
     def host_time(self, start: Mark, stop: Mark, queued_at: float) -> float:
         """When a finished run began on the device, as `perf_counter` would have read."""
 
+    def continues(self, other: Clock) -> bool:
+        """Whether its marks and `other`'s can be compared."""
+        return self.key == other.key and self.captures is other.captures
+
     def align(self) -> None:  # noqa: B027
         """Prepare for `host_time`."""
 
@@ -64,6 +70,10 @@ class Clock(ABC):
     def must_hold(self, mark: Mark) -> bool:
         """Whether letting go of `mark` before it finishes would block."""
         return False
+
+
+# A mark that ends one stage and may begin the next.
+Boundary = tuple[Clock, Mark]
 
 
 def keep_forever(value: object) -> None:

@@ -19,6 +19,7 @@ _DEFAULT_STREAM_IN_CAPTURE = 906
 
 class StreamClock(Clock):
     __slots__ = ("_thread", "device", "handle")
+    pools_marks = True
 
     def __init__(self, device: Device, handle: int, thread: int, source: object) -> None:
         self.device = device

@@ -44,7 +44,7 @@ class Counter:
         if run.warmup:
             node.leave_out(run, None)
         else:
-            node.add(run, ms, run)
+            node.add(run, ms)
             if run.numbered:
                 ledger.numbered.extend((run.order, ms))
         if run.parent is not None:
@@ -106,5 +106,4 @@ class Replays:
         tally.extra_calls += (self._calls - 1) * len(durations_ms)
         tally.quantity += self._quantity * len(durations_ms)
         tally.values.frombytes(durations_ms.tobytes())
-        if len(tally.values) >= tally.batch:
-            tally.fold()
+        tally.fold_if_full()

@@ -18,7 +18,8 @@ from runtimemeasure.results.timeline import Track
 
 # Ended threads and tasks whose open timers can still be stopped from elsewhere.
 ORPHAN_LIMIT = 1000
-NO_KEY = object()
+# A frame's `key` where a stop that finds it on top must look further.
+SCOPED, CONTESTED = object(), object()
 
 
 class Frame:
@@ -38,7 +39,6 @@ class Frame:
         "repeat",
         "reusable",
         "run",
-        "scoped",
         "started",
         "step",
     )
@@ -53,15 +53,23 @@ class Frame:
         # The frames that can start on top of this one without any check.
         self.children: dict[str, Frame] = {}
         self.reusable: bool = below is None or below.reusable
-        # The name, where a stop that finds it on top need look no further.
-        self.key: object = NO_KEY
+        self.key: object = CONTESTED
         # A scope inside a run of its own name, which is not recorded.
         self.repeat: bool = False
-        self.scoped = False
-        self.open = below is None
+        # False once closed out of order. Closing in order just takes it off the stack.
+        self.open = True
         self.started = self.covered_ms = 0.0
         self.step: int | None = None
         self.run: Run | None = None
+
+    @property
+    def scoped(self) -> bool:
+        return self.key is SCOPED
+
+    @property
+    def source(self) -> object:
+        """The queue or stream that it started on."""
+        return self.run and self.run.clock and self.run.clock.source
 
     @property
     def clock(self) -> Clock | None:
@@ -70,14 +78,15 @@ class Frame:
     def detail(self) -> Run:
         """This frame's Run, made now if it started without one."""
         if self.run is None:
-            run = Run(self.node, None)
+            run = Run(self.node, None, False)
             run.started = self.started
-            self.run = run
+            self.run = self.run or run
         return self.run
 
     def retire(self) -> None:
         """Never reuse this frame. Safe from any thread: its lane unlinks it later."""
-        self.key = NO_KEY
+        self.detail()
+        self.key = SCOPED if self.key is SCOPED else CONTESTED
         self.reusable = False
         self.children = {}
         if self.below.children.get(self.name) is self:

@@ -16,10 +16,14 @@ from runtimemeasure.backends.registry import CUDA, HOST, OPENCL
 from runtimemeasure.backends.waiting import DEFAULT_TIMEOUT_S
 from runtimemeasure.errors import TimerError
 from runtimemeasure.recording import reading, resetting
+from runtimemeasure.recording.adding import add_event, add_sample
+from runtimemeasure.recording.quick import enter, leave
 from runtimemeasure.recording.recorder import Recorder
-from runtimemeasure.recording.scopes import Scope, new_scope
+from runtimemeasure.recording.scopes import OUTSIDE, Scope, host_scope
 from runtimemeasure.recording.settings import checked_count, checked_name
+from runtimemeasure.recording.starting import begin
 from runtimemeasure.recording.steps import StepBlock
+from runtimemeasure.recording.stopping import stop
 from runtimemeasure.results.measurement import RuntimeMeasurement
 from runtimemeasure.results.report import Report
 
@@ -123,33 +127,48 @@ class RuntimeMeasurementsManager:
 
     def start_regular_timer(self, name: str) -> None:
         """Start timing host code."""
-        if self._recorder.idle:
-            self._recorder.skipped = True
+        recorder = self._recorder
+        if recorder.on:
+            enter(recorder, name, name)
+        elif recorder.idle:
+            recorder.skipped = True
         else:
-            self._recorder.begin(name, HOST, None, False, False, None)
+            begin(recorder, name, HOST, None, False, False, None)
 
     def start_numbered_regular_timer(self, name: str) -> None:
         """The same, keeping each run apart in `runs_ms`."""
         if self._recorder.idle:
             self._recorder.skipped = True
         else:
-            self._recorder.begin(name, HOST, None, True, False, None)
+            begin(self._recorder, name, HOST, None, True, False, None)
 
     def stop_regular_timer(self, name: str, *, calls: float = 1, quantity: float = 0) -> None:
         """Stop a host timer. The run stands for `calls` operations on `quantity` bytes or items."""
-        if not self._recorder.idle:
-            self._recorder.stop(name, HOST, None, calls, quantity)
+        recorder = self._recorder
+        if recorder.idle:
+            return
+        frame = (recorder.lanes.only or recorder.lanes.current()).top
+        if frame.key == name and frame.run is None and calls == 1 and quantity == 0:
+            leave(recorder, frame)
+        else:
+            stop(recorder, name, HOST, None, calls, quantity)
 
     stop_numbered_regular_timer = stop_regular_timer
 
     def regular_timer(self, name: str, *, numbered: bool = False, quantity: float = 0) -> Scope:
         """A host timer as a `with` block or a decorator."""
-        return new_scope(self._recorder, name, HOST, None, numbered, quantity)
+        try:
+            scope = self._recorder.scopes[name]
+            if scope.frame is OUTSIDE and not numbered and quantity == 0:
+                return scope
+        except (KeyError, TypeError):
+            pass
+        return host_scope(self._recorder, name, numbered, quantity)
 
     def add_sample(self, name: str, duration_ms: float, *, quantity: float = 0) -> None:
         """Add one host run that was measured elsewhere."""
         if self._recorder.on:
-            self._recorder.add_sample(name, duration_ms, quantity)
+            add_sample(self._recorder, name, duration_ms, quantity)
 
     # OpenCL timers
 
@@ -158,32 +177,32 @@ class RuntimeMeasurementsManager:
         if self._recorder.idle:
             self._recorder.skipped = True
         else:
-            self._recorder.begin(name, OPENCL, queue, False, False, None)
+            begin(self._recorder, name, OPENCL, queue, False, False, None)
 
     def start_numbered_cl_timer(self, name: str, queue: object) -> None:
         """The same, keeping each run apart in `runs_ms`."""
         if self._recorder.idle:
             self._recorder.skipped = True
         else:
-            self._recorder.begin(name, OPENCL, queue, True, False, None)
+            begin(self._recorder, name, OPENCL, queue, True, False, None)
 
     def stop_cl_timer(
         self, name: str, queue: object = None, *, calls: float = 1, quantity: float = 0
     ) -> None:
         """Stop an OpenCL timer without waiting. The device is read later."""
         if not self._recorder.idle:
-            self._recorder.stop(name, OPENCL, queue, calls, quantity)
+            stop(self._recorder, name, OPENCL, queue, calls, quantity)
 
     stop_numbered_cl_timer = stop_cl_timer
 
     def cl_timer(self, name: str, queue: object, *, numbered: bool = False, quantity: float = 0) -> Scope:
         """An OpenCL timer as a `with` block or a decorator."""
-        return new_scope(self._recorder, name, OPENCL, queue, numbered, quantity)
+        return Scope(self._recorder, name, OPENCL, queue, numbered, quantity)
 
     def add_cl_event(self, name: str, event: object, *, queue: object = None, quantity: float = 0) -> None:
         """Add one run from a command's own event. Passing its queue lets reads flush it."""
         if self._recorder.on:
-            self._recorder.add_event(name, event, queue, quantity)
+            add_event(self._recorder, name, event, queue, quantity)
 
     # CUDA timers
 
@@ -192,21 +211,21 @@ class RuntimeMeasurementsManager:
         if self._recorder.idle:
             self._recorder.skipped = True
         else:
-            self._recorder.begin(name, CUDA, stream, False, False, None)
+            begin(self._recorder, name, CUDA, stream, False, False, None)
 
     def start_numbered_cuda_timer(self, name: str, stream: object = None) -> None:
         """The same, keeping each run apart in `runs_ms`."""
         if self._recorder.idle:
             self._recorder.skipped = True
         else:
-            self._recorder.begin(name, CUDA, stream, True, False, None)
+            begin(self._recorder, name, CUDA, stream, True, False, None)
 
     def stop_cuda_timer(
         self, name: str, stream: object = None, *, calls: float = 1, quantity: float = 0
     ) -> None:
         """Stop a CUDA timer without waiting. The device is read later."""
         if not self._recorder.idle:
-            self._recorder.stop(name, CUDA, stream, calls, quantity)
+            stop(self._recorder, name, CUDA, stream, calls, quantity)
 
     stop_numbered_cuda_timer = stop_cuda_timer
 
@@ -214,7 +233,7 @@ class RuntimeMeasurementsManager:
         self, name: str, stream: object = None, *, numbered: bool = False, quantity: float = 0
     ) -> Scope:
         """A CUDA timer as a `with` block or a decorator."""
-        return new_scope(self._recorder, name, CUDA, stream, numbered, quantity)
+        return Scope(self._recorder, name, CUDA, stream, numbered, quantity)
 
     # Open timers and pauses
 

@@ -18,9 +18,7 @@ def matching(frames: list[Frame], name: str, backend: Backend, target: object) -
     frames = named(frames, name, backend)
     if backend is HOST or not frames or (target is None and len(frames) == 1):
         return frames
-    if found := [
-        frame for frame in frames if frame.clock and target is not None and frame.clock.source is target
-    ]:
+    if target is not None and (found := [frame for frame in frames if frame.source is target]):
         return found
     try:
         key = backend.clock_for(target).key

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING
 from runtimemeasure.backends.registry import HOST, Backend
 from runtimemeasure.errors import TimerError
 from runtimemeasure.recording.settings import UNDEFINED, checked_name
-from runtimemeasure.recording.tally import Ledger, Series, staggered
+from runtimemeasure.recording.tally import LOOK_EVERY, Ledger, Series, Tally, staggered
 from runtimemeasure.results.timeline import Path
 
 if TYPE_CHECKING:
-    from runtimemeasure.recording.lanes import Frame
     from runtimemeasure.recording.runs import Run
 
 PATH_LIMIT = 100_000
@@ -55,9 +54,9 @@ class Timer:
         return self.definition is not UNDEFINED or bool(self.warmups_served or self.strays or self.captured)
 
     def review(self) -> None:
-        """Send its next start on each path down the careful route."""
+        """Send its next start on each path through the checks."""
         for node in self.nodes:
-            node.careful = True
+            node.review()
 
     def check_backend(self, backend: Backend) -> None:
         if self.backend is not None and self.backend is not backend:
@@ -70,7 +69,18 @@ class Timer:
 class Node:
     """A call path."""
 
-    __slots__ = ("backend", "careful", "children", "index", "ledger", "parent", "path", "root", "timer")
+    __slots__ = (
+        "backend",
+        "checked_for",
+        "children",
+        "index",
+        "ledger",
+        "parent",
+        "path",
+        "quick",
+        "root",
+        "timer",
+    )
 
     def __init__(self, timer: Timer, parent: Node | None, backend: Backend, index: int) -> None:
         self.timer = timer
@@ -81,17 +91,23 @@ class Node:
         self.index = index
         self.children: dict[str, Node] = {}
         self.ledger = Ledger()
-        # Whether the next start needs more than the quick path offers. That start decides again.
-        self.careful = True
+        # The backend whose starts need no checks on this path, and whether that is the host.
+        self.checked_for: Backend | None = None
+        self.quick = False
 
-    def add(self, run: Frame | Run, ms: float, details: Run | None = None) -> None:
-        """Count a run as taking `ms`, unless another thread came first. `details` is `run`, if a Run."""
-        # Together, down to the append: a run is never both open and counted, nor neither.
+    def review(self) -> None:
+        self.checked_for, self.quick = None, False
+
+    def add(self, run: Run, ms: float) -> None:
+        """Count a run as taking `ms`."""
+        # Together, down to the append: a run is never both pending and counted, nor neither.
         if not run.open:
             return
         run.open = False
-        ledger, timer, step = self.ledger, self.timer, run.step
-        if step is None:
+        ledger, timer = self.ledger, self.timer
+        if run in timer.pending:
+            del timer.pending[run]
+        if (step := run.step) is None:
             tally = ledger.outside_steps
         else:
             tally = ledger.in_steps
@@ -99,25 +115,27 @@ class Node:
             by_step[step] = by_step[step] + ms if step in by_step else ms
         if covered := run.covered_ms:
             tally.covered_ms += covered if covered < ms else ms
-        if details is None:
-            ledger.last_ms = timer.last_ms = ms
-        else:
-            if details in timer.pending:
-                del timer.pending[details]
-            details.tally, details.uncovered_ms = tally, ms - covered
-            tally.host_ms += details.host_ms
-            tally.extra_calls += details.calls - 1
-            tally.quantity += details.quantity
-            # Several queues are collected in no particular order.
-            if details.stop_order >= ledger.last_order:
-                ledger.last_ms, ledger.last_order = ms, details.stop_order
-            if details.stop_order >= timer.last_order:
-                timer.last_ms, timer.last_order = ms, details.stop_order
+        run.tally, run.uncovered_ms = tally, ms - covered
+        tally.host_ms += run.host_ms
+        if run.calls != 1 or run.quantity:
+            tally.extra_calls += run.calls - 1
+            tally.quantity += run.quantity
+        # Several queues are collected in no particular order.
+        if (order := run.stop_order) >= ledger.last_order:
+            ledger.last_ms, ledger.last_order = ms, order
+            if order >= timer.last_order:
+                timer.last_ms, timer.last_order = ms, order
+        tally.room -= 1
         tally.values.append(ms)
-        if len(tally.values) >= tally.batch:
-            tally.fold()
-        if step is not None and len(by_step) >= timer.step_batch:
-            timer.book.settle_steps(timer)
+        if tally.room <= 0:
+            self.make_room(tally)
+
+    def make_room(self, tally: Tally) -> None:
+        """Fold what has piled up."""
+        tally.room = LOOK_EVERY
+        tally.fold_if_full()
+        if len(self.ledger.by_step) >= self.timer.step_batch:
+            self.timer.book.settle_steps(self.timer)
 
     def leave_out(self, run: Run, cause: str | None) -> None:
         """Close a run that enters no statistic: dropped for `cause`, or else a warm-up."""
@@ -136,8 +154,7 @@ class Node:
         self.lose(0, cause)
         if run.numbered and not run.warmup:
             ledger.numbered.extend((run.order, math.nan))
-        if len(ledger.by_step) >= timer.step_batch:
-            timer.book.settle_steps(timer)
+        self.make_room(ledger.in_steps)
 
     def lose(self, count: int, cause: str) -> None:
         """Count dropped runs, and have the next read warn of them."""
@@ -226,9 +243,9 @@ class Book:
             return self._child(self.current(node.parent), node.timer.name, node.backend)
 
     def review(self) -> None:
-        """Send every path's next start down the careful route."""
+        """Send every path's next start through the checks."""
         for node in self.nodes:
-            node.careful = True
+            node.review()
 
     def clear(self) -> None:
         """Forget every path, and every name that has nothing worth keeping."""

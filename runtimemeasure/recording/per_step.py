@@ -35,8 +35,7 @@ def settle(timer: Timer, ended: int, open_frames: Iterable[Frame]) -> int:
     # One call moves them all, so that Ctrl-C cannot lose a step between two lists.
     deque(map(array.extend, [each.values for each in series], sums), maxlen=0)
     for each in series:
-        if len(each.values) >= each.batch:
-            each.fold()
+        each.fold_if_full()
     timer.step_batch = 2 * len(held) + staggered(max(8, STEP_BATCH // max(1, len(ledgers))))
     return len(held)
 

@@ -34,7 +34,8 @@ def take_ledgers(timer: Timer, open_frames: list[Frame], steps_before: int) -> l
         fresh = Ledger()
         fresh.by_step = node.ledger.by_step
         taken.append(node.ledger)
-        node.ledger, node.careful = fresh, True
+        node.ledger = fresh
+        node.review()
     timer.per_step = timer.per_step and Series()
     timer.steps_before = steps_before
     return taken
@@ -69,6 +70,7 @@ def _replant(recorder: Recorder) -> None:
     """Start a new tree of paths, with only the open timers in it."""
     book = recorder.book
     book.clear()
+    recorder.scopes = {}
     recorder.lanes.root = book.root
     for lane in list(recorder.lanes.all):
         for frame in (lane.base, *lane.stack(), *lane.strays):
@@ -89,6 +91,7 @@ def start_afresh_in_child(recorder: Recorder) -> None:
     for lane in lanes.all:
         recorder.paused_in_parent |= lane.pauses > 0
         for frame in (*lane.stack(), *lane.strays):
+            frame.retire()
             frame.open = False
             recorder.skipped = True
     steps.current = None

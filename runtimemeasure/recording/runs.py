@@ -63,7 +63,7 @@ class Run(Interval):
     tally: Tally | None
     uncovered_ms: float
 
-    def __init__(self, node: Node, clock: Clock | None, numbered: bool = False) -> None:
+    def __init__(self, node: Node, clock: Clock | None, numbered: bool) -> None:
         self.node = node
         self.clock = clock
         self.numbered = numbered
@@ -122,11 +122,10 @@ class Run(Interval):
 
     def release(self) -> None:
         """Let go of the device."""
-        clock, marks = self.clock, (self.start, self.stop, *self.gaps)
+        clock, start, stop = self.clock, self.start, self.stop
         self.start = self.stop = self.clock = self.parent = None
-        self.gaps = ()
-        if clock is not None:
-            for mark in marks:
+        if clock is not None and clock.pools_marks:
+            for mark in (start, stop, *self.gaps):
                 if mark is not None:
                     clock.release(mark)
 

@@ -5,24 +5,28 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, Self, TypeVar, cast
+from typing import Any, TypeVar, cast
 
-from runtimemeasure.backends.registry import Backend
+from runtimemeasure.backends.registry import HOST, Backend
 from runtimemeasure.errors import TimerError
-from runtimemeasure.recording.lanes import Frame, Lane
+from runtimemeasure.recording.lanes import SCOPED, Frame, Lane
+from runtimemeasure.recording.quick import enter, leave
 from runtimemeasure.recording.recorder import Recorder
 from runtimemeasure.recording.settings import checked_amount, checked_name
+from runtimemeasure.recording.starting import begin
+from runtimemeasure.recording.stopping import end
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# The `frame` of a scope whose block is not running. None is that of a block that is not being timed.
+OUTSIDE: Any = object()
+
 
 class Scope:
-    """A timer around a block or a function. Made by `new_scope`, which is quicker than an `__init__`."""
+    """A timer around a block or a function."""
 
     __slots__ = (
         "_backend",
-        "_entered",
-        "_frame",
         "_name",
         "_numbered",
         "_others",
@@ -30,46 +34,49 @@ class Scope:
         "_recorder",
         "_stage_quantity",
         "_target",
+        "frame",
     )
 
-    _recorder: Recorder
-    _name: str
-    _backend: Backend
-    _target: object
-    _numbered: bool
-    _quantity: float
-    _stage_quantity: float
-    _entered: bool
-    _frame: Frame | None
-    # Stand-ins for further entries while this one is open, from recursion or other threads.
-    _others: tuple[tuple[Lane, Scope], ...]
+    def __init__(
+        self, recorder: Recorder, name: str, backend: Backend, target: object, numbered: bool, quantity: float
+    ) -> None:
+        self._recorder = recorder
+        self._name = name
+        self._backend = backend
+        self._target = target
+        self._numbered = numbered
+        self._quantity = quantity
+        self._stage_quantity: float = 0
+        self.frame: Frame | None = OUTSIDE
+        # Stand-ins for further entries while this one is open, from recursion or other threads.
+        self._others: tuple[tuple[Lane, Scope], ...] = ()
 
-    def __enter__(self) -> Self:
-        if self._entered:
-            return cast(Self, self._enter_again())
+    def __enter__(self) -> Scope:
+        if self.frame is not OUTSIDE:
+            return self._enter_again()
+        self.frame = None
         recorder = self._recorder
-        self._entered, self._frame, self._stage_quantity = True, None, 0
         if recorder.idle:
             recorder.skipped = True
             return self
         try:
             if self._quantity != 0 and recorder.on:
                 self._stage_quantity = checked_amount(self._quantity, "quantity", self._name)
-            self._frame = recorder.begin(self._name, self._backend, self._target, self._numbered, True, None)
+            self.frame = begin(recorder, self._name, self._backend, self._target, self._numbered, True, None)
         except BaseException:
-            self._entered = False
+            self.frame = OUTSIDE
             raise
         return self
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         if self._others and self._exit_other():
             return
-        frame, self._frame, self._entered = self._frame, None, False
+        frame, quantity, self.frame, self._stage_quantity = self.frame, self._stage_quantity, OUTSIDE, 0
         if frame is not None:
-            self._recorder.end(frame, 1, self._stage_quantity, False)
+            end(self._recorder, frame, 1, quantity, False)
 
     def _copy(self) -> Scope:
-        return new_scope(
+        return type(self)(
             self._recorder, self._name, self._backend, self._target, self._numbered, self._quantity
         )
 
@@ -93,31 +100,33 @@ class Scope:
 
     def next(self, name: str) -> None:
         """End this stage and begin its sibling `name`, on one shared mark."""
-        recorder, frame, boundary = self._recorder, self._frame, None
+        recorder, frame, boundary = self._recorder, self.frame, None
         if frame is None and recorder.idle:
             return
-        if type(name) is not str and recorder.on:
-            checked_name(name)
-        if not self._entered:
-            raise TimerError(
-                f"next({name!r}) came outside the block of timer {self._name!r}. Call it inside."
-            )
-        quantity, self._frame, self._stage_quantity = self._stage_quantity, None, 0
+        if frame is OUTSIDE or not isinstance(name, str):
+            if not recorder.on:
+                return
+            raise TimerError(f"next({checked_name(name)!r}) came outside the block of timer {self._name!r}.")
+        quantity, self.frame, self._stage_quantity = self._stage_quantity, None, 0
         if frame is not None:
-            boundary = recorder.end(frame, 1, quantity, True)
+            boundary = end(recorder, frame, 1, quantity, True)
         try:
-            self._frame = recorder.begin(name, self._backend, self._target, self._numbered, True, boundary)
+            self.frame = begin(recorder, name, self._backend, self._target, self._numbered, True, boundary)
         finally:
             if boundary is not None:
                 boundary[0].release(boundary[1])
 
     def add_quantity(self, quantity: float) -> None:
         """Add bytes, items or iterations to the current stage."""
-        if self._entered and self._frame is not None:
-            self._stage_quantity += checked_amount(quantity, "quantity", self._frame.name)
+        if self.frame is OUTSIDE and self._recorder.on:
+            raise TimerError(
+                f"add_quantity() came outside the block of timer {self._name!r}. Call it inside."
+            )
+        if self.frame is not None and self.frame is not OUTSIDE:
+            self._stage_quantity += checked_amount(quantity, "quantity", self.frame.name)
 
     def __call__(self, function: F) -> F:
-        name, quantity = checked_name(self._name), checked_amount(self._quantity, "quantity", self._name)
+        name = checked_name(self._name)
         if not callable(function):
             raise TimerError(f"Timer {name!r} can only decorate a function. Put it directly above the `def`.")
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
@@ -125,30 +134,69 @@ class Scope:
                 f"Timer {name!r} cannot decorate a generator function, whose call returns before any work. "
                 "Use a `with` block inside it, or around the loop that consumes it."
             )
-        recorder, backend, target, numbered = self._recorder, self._backend, self._target, self._numbered
+        wrap = self._wrap_async if inspect.iscoroutinefunction(function) else self._wrap
+        return cast(F, functools.wraps(function)(wrap(function)))
 
-        async def timed_async(*args: Any, **kwargs: Any) -> Any:
+    def _wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def timed(*args: Any, **kwargs: Any) -> Any:
+            if self._recorder.idle:
+                return function(*args, **kwargs)
+            with self._copy():
+                return function(*args, **kwargs)
+
+        return timed
+
+    def _wrap_async(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        async def timed(*args: Any, **kwargs: Any) -> Any:
             with self._copy():
                 return await function(*args, **kwargs)
 
+        return timed
+
+
+class HostScope(Scope):
+    """A host scope with no numbering or quantity, which takes the short cut while it can."""
+
+    __slots__ = ()
+
+    def __enter__(self) -> Scope:
+        if self.frame is not OUTSIDE or not self._recorder.on:
+            return Scope.__enter__(self)
+        self.frame = None
+        try:
+            self.frame = enter(self._recorder, self._name, SCOPED)
+        except BaseException:
+            self.frame = OUTSIDE
+            raise
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        frame = self.frame
+        if self._others or self._stage_quantity:
+            return Scope.__exit__(self, kind, error, traceback)
+        self.frame = OUTSIDE
+        if frame is not None:
+            leave(self._recorder, frame)
+
+    def _wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        recorder, name = self._recorder, self._name
+
         def timed(*args: Any, **kwargs: Any) -> Any:
-            frame = None if recorder.idle else recorder.begin(name, backend, target, numbered, True, None)
+            frame = enter(recorder, name, SCOPED) if recorder.on else None
             try:
                 return function(*args, **kwargs)
             finally:
                 if frame is not None:
-                    recorder.end(frame, 1, quantity, False)
+                    leave(recorder, frame)
 
-        return cast(
-            F, functools.wraps(function)(timed_async if inspect.iscoroutinefunction(function) else timed)
-        )
+        return timed
 
 
-def new_scope(
-    recorder: Recorder, name: str, backend: Backend, target: object, numbered: bool, quantity: float
-) -> Scope:
-    scope = Scope()
-    scope._recorder, scope._name, scope._backend = recorder, name, backend
-    scope._target, scope._numbered, scope._quantity = target, numbered, quantity
-    scope._entered, scope._frame, scope._others = False, None, ()
+def host_scope(recorder: Recorder, name: str, numbered: bool, quantity: float) -> Scope:
+    """A new host scope. A plain one for a known name is kept for reuse, as making it costs half a run."""
+    if numbered or quantity != 0:
+        return Scope(recorder, name, HOST, None, numbered, quantity)
+    scope = HostScope(recorder, name, HOST, None, False, 0)
+    if isinstance(name, str) and name in recorder.book.timers:
+        recorder.scopes[name] = scope
     return scope

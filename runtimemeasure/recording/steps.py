@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import random
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, TypeVar
 
 from runtimemeasure.backends.clock import Clock
 from runtimemeasure.errors import TimerError
 from runtimemeasure.recording import per_step
-from runtimemeasure.recording.lanes import Lane
 from runtimemeasure.recording.paths import Timer
 from runtimemeasure.recording.phases import Step, StepLog
 from runtimemeasure.recording.runs import Run
@@ -45,9 +44,6 @@ class Steps:
         self.current: Step | None = None
         # Steps ever ended, which numbers the next; and how many of them were measured.
         self.count = self.measured = 0
-        # The number of the open step while it is measured, and of the last step in which a run began.
-        self.measuring: int | None = None
-        self.begun_in: int | None = None
         self.warming = self.sitting_out = False
         self._warmups_served = 0
         self.skipped = False
@@ -76,7 +72,7 @@ class Steps:
         if self.sitting_out is sampled:
             self._sit_out(not sampled)
         step.paused_at, step.paused_s, step.started = None, 0.0, time.perf_counter()
-        self.current, self.measuring = step, step.number if step.measured else None
+        self.current, self._recorder.step = step, step.number if step.measured else None
         return step
 
     def end(self, step: Step | None, sitting_out: bool = False) -> None:
@@ -84,7 +80,7 @@ class Steps:
         now = time.perf_counter()
         if step is None or step is not self.current:
             return
-        self.current = self.measuring = None  # Together.
+        self.current = self._recorder.step = None  # Together.
         self.count += 1
         self.measured += step.measured
         if step.warmup:
@@ -110,11 +106,10 @@ class Steps:
         """Take back a step whose loop turned out to be over."""
         if step is None or step is not self.current:
             return
-        self.current = self.measuring = None
+        self.current = self._recorder.step = None
         self.warming = False
         self._sit_out(False)
-        if self.begun_in == step.number:
-            per_step.forget(self._recorder.book, self._recorder.lanes, step.number)
+        per_step.forget(self._recorder.book, self._recorder.lanes, step.number)
 
     def around(self, items: Iterator[T], every: int) -> Iterator[T]:
         picks = self._picks(every)
@@ -145,9 +140,6 @@ class Steps:
             pick = chance.randrange(every)
             for index in range(every):
                 yield index == pick
-
-    def open_in(self, lane: Lane) -> Iterable[Step]:
-        return [self.current] if self.current and self.current.lane is lane else []
 
     def note_device_work(self, run: Run, clock: Clock, span_ms: float) -> None:
         """Let a step's device work extend the loop. While another step is open, the loop goes on anyway."""

@@ -15,6 +15,8 @@ import numpy as np
 from runtimemeasure.results.measurement import Sums
 from runtimemeasure.results.statistics import NO_VALUES, Statistics
 
+# Small enough to count down without allocating.
+LOOK_EVERY = 250
 _BATCH = 1024
 _stagger = itertools.count(0, 397)
 
@@ -27,11 +29,11 @@ def staggered(size: int) -> int:
 class Series:
     """Durations, folded into statistics a batch at a time. A NaN is counted in `length` only."""
 
-    __slots__ = ("_folded", "_folded_length", "batch", "values")
+    __slots__ = ("_batch", "_folded", "_folded_length", "values")
 
     def __init__(self) -> None:
         self.values = array("d")
-        self.batch = staggered(_BATCH)
+        self._batch = staggered(_BATCH)
         self._folded = NO_VALUES
         self._folded_length = 0
 
@@ -49,7 +51,9 @@ class Series:
     def statistics(self) -> Statistics:
         return self._read()[2]
 
-    def fold(self) -> None:
+    def fold_if_full(self) -> None:
+        if len(self.values) < self._batch:
+            return
         length, count, folded = self._read()
         if self._folded_length == length:  # Together, and unless another thread has folded meanwhile.
             self._folded, self._folded_length = folded, length + count
@@ -64,10 +68,12 @@ class Series:
 class Tally(Series):
     """A series of runs, with the sums that go with them."""
 
-    __slots__ = ("covered_ms", "extra_calls", "host_ms", "quantity")
+    __slots__ = ("covered_ms", "extra_calls", "host_ms", "quantity", "room")
 
     def __init__(self) -> None:
         super().__init__()
+        # The runs to go before someone looks whether a batch is full.
+        self.room = LOOK_EVERY
         self.covered_ms = 0.0
         self.host_ms = 0.0
         self.extra_calls: float = 0

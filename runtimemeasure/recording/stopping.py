@@ -1,0 +1,183 @@
+"""Stopping a run, on any backend."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING, cast
+
+from runtimemeasure.backends.clock import Boundary, Clock, Unreadable
+from runtimemeasure.backends.registry import Backend
+from runtimemeasure.backends.replays import CapturingClock
+from runtimemeasure.backends.waiting import DEFAULT_TIMEOUT_S, wait_for
+from runtimemeasure.recording import pairing
+from runtimemeasure.recording.counting import Replays
+from runtimemeasure.recording.lanes import Frame, Lane
+from runtimemeasure.recording.runs import Run, orders
+from runtimemeasure.recording.settings import checked_amount, checked_name
+
+if TYPE_CHECKING:
+    from runtimemeasure.recording.recorder import Recorder
+
+RESTARTED = "it was started again before it was stopped"
+INTERRUPTED = "an exception interrupted its stop"
+
+
+def stop(
+    recorder: Recorder, name: str, backend: Backend, target: object, calls: float, quantity: float
+) -> None:
+    """Stop the run that a stop call means."""
+    frame = (recorder.lanes.only or recorder.lanes.current()).top
+    if frame.key == name and frame.backend is backend and (target is None or target is frame.source):
+        end(recorder, frame, calls, quantity, False)
+    elif found := _match(recorder, name, backend, target):
+        end(recorder, found, calls, quantity, False)
+    if not recorder.on:
+        recorder.switch()
+
+
+def _match(recorder: Recorder, name: str, backend: Backend, target: object) -> Frame | None:
+    lane = recorder.lanes.current()
+    found = pairing.matching(lane.open_frames(), name, backend, target)
+    if not found and name in lane.skipped:
+        lane.skipped.remove(name)
+        return None
+    found = found or pairing.matching(recorder.lanes.open_frames(), name, backend, target)
+    if len(found) == 1:
+        if found[0].scoped or found[0].lane is not lane:
+            found[0].retire()  # Its scope or its thread must not take a later run for this one.
+        return found[0]
+    if not recorder.on or lane.pauses:
+        return None
+    if timer := recorder.book.timers.get(checked_name(name)):
+        timer.check_backend(backend)
+    if recorder.skipped and not (found and found[0].lane is lane):
+        return None
+    raise pairing.no_match(name, len(found), recorder.lanes.open_frames())
+
+
+def end(recorder: Recorder, frame: Frame, calls: float, quantity: float, hand_on: bool) -> Boundary | None:
+    """Stop a frame's run. With `hand_on`, the caller gets a use of its stop mark, and must release it."""
+    now = time.perf_counter()
+    run = frame.run or frame.detail()
+    if calls != 1 or quantity != 0:
+        run.calls, run.quantity = (
+            checked_amount(calls, "calls", frame.name),
+            checked_amount(quantity, "quantity", frame.name),
+        )
+    boundary, clock = None, run.clock
+    try:
+        if not _take(recorder, frame, run, now):
+            return None
+        if clock is not None and run.cause is None:
+            boundary = _mark_stop(recorder, run, clock, hand_on)
+            if recorder.settings.fence:
+                now = time.perf_counter()
+        if clock is None or not clock.captures:
+            run.host_ms = run.elapsed_ms(now)
+            frame.parent.covered_ms += run.host_ms
+        if not frame.reusable:
+            frame.parent = frame.lane.base  # Or overlapping timers would chain up for ever.
+        hand_over(recorder, run, frame.lane, now)
+    except BaseException:
+        if run in run.node.timer.pending:
+            run.node.leave_out(run, INTERRUPTED)
+        raise
+    if now >= recorder.collector.due:
+        recorder.collector.collect_some(run)
+    return boundary
+
+
+def abandon(recorder: Recorder, frame: Frame, cause: str) -> None:
+    """Drop an open run."""
+    run = frame.detail()
+    frame.retire()
+    run.cause = cause
+    try:
+        if _take(recorder, frame, run, time.perf_counter()):
+            frame.parent.covered_ms += frame.covered_ms
+            frame.parent = frame.lane.base
+    finally:
+        if run in run.node.timer.pending:
+            hand_over(recorder, run, frame.lane, 0.0)
+
+
+def _take(recorder: Recorder, frame: Frame, run: Run, now: float) -> bool:
+    """Take a frame off its lane. Return whether its run is ours to finish."""
+    lane = frame.lane
+    in_order = lane.top is frame and frame.reusable
+    own = in_order or _loosen(recorder, frame, run, now)
+    if not frame.open:
+        return False
+    run.step = frame.step  # Together: a run is always on a lane or pending.
+    if run.clock is None:
+        run.covered_ms = frame.covered_ms
+    if not frame.repeat:
+        run.node.timer.pending[run] = None
+    if in_order:
+        frame.run = None
+        lane.top = frame.below
+    else:
+        frame.open = False
+        if own:
+            lane.tidy()
+    run.stop_order = next(orders)
+    if run.nvtx_range is not None:
+        run.nvtx_range[0].end_range(run.nvtx_range[1])
+    return not frame.repeat
+
+
+def _loosen(recorder: Recorder, frame: Frame, run: Run, now: float) -> bool:
+    """Prepare to close a frame out of order. Return whether it is on the caller's own lane."""
+    lane = frame.lane
+    own = lane is recorder.lanes.current()
+    frame.retire()
+    if frame.open and lane.top is not frame:
+        frames = lane.open_frames()
+        # Its own thread may have stopped it since it was matched.
+        frame.open = frame.repeat or frame in frames
+        for child in frames:
+            if child.parent is frame:
+                frame.covered_ms += child.detail().elapsed_ms(now)  # It has covered the run up to now.
+        if own and (frame.scoped or run.cause is RESTARTED):
+            lane.strand_above(frame)
+    return own
+
+
+def _mark_stop(recorder: Recorder, run: Run, clock: Clock, hand_on: bool) -> Boundary | None:
+    try:
+        if clock.captures:
+            return _capture(recorder, run, cast(CapturingClock, clock), hand_on)
+        run.stop = clock.start_mark() if hand_on else clock.stop_mark()
+        if recorder.settings.fence:
+            wait_for(clock, run.stop, DEFAULT_TIMEOUT_S)
+        elif hand_on:
+            clock.share(run.stop)
+            return clock, run.stop
+    except Unreadable as error:
+        run.cause = str(error)
+    return None
+
+
+def _capture(recorder: Recorder, run: Run, clock: CapturingClock, hand_on: bool) -> Boundary:
+    """A captured run is no run itself. It arranges for one at each replay."""
+    kind = run.node.path, run.numbered, run.calls, run.quantity
+    sink = recorder.replays.get(kind) or Replays(recorder.counter, recorder.book, run, clock.track)
+    mark = clock.close(run.start, sink, run.parent and run.parent.start, hand_on)
+    recorder.replays[kind] = sink
+    run.node.timer.captured = True
+    recorder.collector.watch(clock)
+    run.forget()
+    return clock, mark
+
+
+def hand_over(recorder: Recorder, run: Run, lane: Lane, now: float) -> None:
+    """Drop a stopped run, leave it to the collector, or count it."""
+    if run.cause is not None or not run.open:
+        run.node.leave_out(run, run.cause)
+        run.release()
+    elif run.clock is not None:
+        recorder.collector.add(run, run.clock, now)
+    else:
+        recorder.counter.count(run, run.host_ms)
+        if recorder.counter.timeline is not None:
+            recorder.counter.place(run, lane.track, run.started, (now - run.started) * 1e3)
