@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 from pyopencl import _cl
+from pyopencl._cl import _enqueue_fill_buffer  # The original, which `run` does not time.
 
 from runtimemeasure.backends.clock import Clock, Unreadable, devices_seen
 from runtimemeasure.backends.drift import Offset
@@ -133,7 +134,7 @@ class QueueClock(EventClock):
         if self._fill_buffer is None:
             self._fill_buffer = cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE, 4)
         earlier_work = [cl.enqueue_marker(self._queue)] if self._out_of_order else None
-        return cl.enqueue_fill_buffer(self._queue, self._fill_buffer, np.zeros(1, "u4"), 0, 4, earlier_work)
+        return _enqueue_fill_buffer(self._queue, self._fill_buffer, np.zeros(1, "u4"), 0, 4, earlier_work)
 
     def flush(self) -> None:
         try:

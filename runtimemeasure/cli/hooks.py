@@ -18,6 +18,7 @@ from pyopencl import _cl
 import runtimemeasure.backends.opencl  # noqa: F401
 from runtimemeasure.cli import transfers
 from runtimemeasure.cli.errors import leave_out_this_frame
+from runtimemeasure.recording.adding import add_event, adopt_twin
 from runtimemeasure.recording.manager import RuntimeMeasurementsManager
 
 Enqueue = Callable[..., cl.Event]
@@ -28,11 +29,24 @@ _FUNCTION_NAME = cl.kernel_info.FUNCTION_NAME
 def time_commands(manager: RuntimeMeasurementsManager, undo: ExitStack) -> None:
     for name in transfers.NAMES:
         manager.define(name, family="copy", unit="B")
+    _let_own_events_be_parents(manager, undo)
     _replace("enqueue_nd_range_kernel", _timed_kernel(_cl.enqueue_nd_range_kernel, manager), undo)
     for function, describe in transfers.DESCRIBERS.items():
         # A pyopencl that was built for OpenCL 1.2 has no SVM.
         if enqueue := getattr(_cl, function, None):
             _replace(function, _timed_transfer(enqueue, describe, manager), undo)
+
+
+def _let_own_events_be_parents(manager: RuntimeMeasurementsManager, undo: ExitStack) -> None:
+    """A command that the program also adds by itself would otherwise count twice."""
+    recorder = manager._recorder
+
+    def add_cl_event(name: str, event: object, *, queue: object = None, quantity: float = 0) -> None:
+        if recorder.on and (run := add_event(recorder, name, event, queue, quantity)) and run.open:
+            adopt_twin(recorder, run)
+
+    vars(manager)["add_cl_event"] = add_cl_event
+    undo.callback(delattr, manager, "add_cl_event")
 
 
 def _replace(function: str, wrapper: Enqueue, undo: ExitStack) -> None:
@@ -43,7 +57,7 @@ def _replace(function: str, wrapper: Enqueue, undo: ExitStack) -> None:
 
 
 def _timed_kernel(enqueue: Enqueue, manager: RuntimeMeasurementsManager) -> Enqueue:
-    add_event = manager.add_cl_event
+    recorder = manager._recorder
 
     @functools.cache
     def timer_of(function: str) -> str:
@@ -77,8 +91,8 @@ def _timed_kernel(enqueue: Enqueue, manager: RuntimeMeasurementsManager) -> Enqu
             raise
         try:
             # For an empty range, pyopencl queues a marker and no kernel.
-            if not allow_empty_ndrange or all(global_work_size):
-                add_event(timer_of(kernel.get_info(_FUNCTION_NAME)), event, queue=queue)
+            if recorder.on and (not allow_empty_ndrange or all(global_work_size)):
+                add_event(recorder, timer_of(kernel.get_info(_FUNCTION_NAME)), event, queue, 0)
         except Exception:
             pass
         return event
@@ -99,7 +113,8 @@ def _timed_transfer(
             name, size = describe(*args, **kwargs)
             # A transfer's own event holds the host's buffer and waits when it is freed, which the program
             # may count on. A plain one does neither.
-            manager.add_cl_event(name, cl.Event.from_int_ptr(event.int_ptr), queue=queue, quantity=size)
+            if manager._recorder.on:
+                add_event(manager._recorder, name, cl.Event.from_int_ptr(event.int_ptr), queue, size)
         return event
 
     return timed

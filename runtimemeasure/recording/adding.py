@@ -26,11 +26,11 @@ def add_sample(recorder: Recorder, name: str, duration_ms: float, quantity: floa
     hand_over(recorder, run, lane, now)
 
 
-def add_event(recorder: Recorder, name: str, event: object, queue: object, quantity: float) -> None:
+def add_event(recorder: Recorder, name: str, event: object, queue: object, quantity: float) -> Run | None:
     now = time.perf_counter()
     lane = recorder.lanes.current()
     if lane.pauses:
-        return
+        return None
     top = lane.top if lane.top.open else lane.tidy()
     parent = top.parent if top.repeat else top
     try:
@@ -48,6 +48,16 @@ def add_event(recorder: Recorder, name: str, event: object, queue: object, quant
         raise
     if now >= recorder.collector.due:
         recorder.collector.collect_some(run)
+    return run
+
+
+def adopt_twin(recorder: Recorder, run: Run) -> None:
+    """Where the same command was already added under another name, make that run this one's child."""
+    twin = recorder.collector.recent_twin(run)
+    if twin is not None and twin.node.timer is not run.node.timer:
+        node = recorder.book.place(run.node, twin.node.timer.name, OPENCL)
+        if node is not recorder.book.beyond_limit:
+            twin.node, twin.parent = node, run
 
 
 def _whole_run(

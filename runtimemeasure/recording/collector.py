@@ -52,6 +52,16 @@ class Collector:
             self.due = -math.inf
         backlogs[clock].append(run)
 
+    def recent_twin(self, run: Run) -> Run | None:
+        """Another pending run of the same command."""
+        for backlog in list(self._backlogs.values()):
+            for index in range(1, min(len(backlog), _MOST_RUNS) + 1):
+                with contextlib.suppress(IndexError):  # Another thread may be collecting.
+                    other = backlog[-index]
+                    if other is not run and other.open and other.start is None and other.stop == run.stop:
+                        return other
+        return None
+
     def watch(self, clock: CapturingClock) -> None:
         self._logs[clock.log] = clock.likely_streams
         self.due = -math.inf

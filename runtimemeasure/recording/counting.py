@@ -62,7 +62,7 @@ class Replays:
     """Receives the replays of the graph regions that were captured like `run`."""
 
     # Fewer runs than this are quicker without NumPy.
-    _BULK = 12
+    _BULK = 24
 
     def __init__(self, counter: Counter, book: Book, run: Run, track: Track) -> None:
         self._counter, self._book, self._track = counter, book, track
@@ -105,5 +105,4 @@ class Replays:
         tally.covered_ms += float(np.minimum(covered_ms, durations_ms).sum())
         tally.extra_calls += (self._calls - 1) * len(durations_ms)
         tally.quantity += self._quantity * len(durations_ms)
-        tally.values.frombytes(durations_ms.tobytes())
-        tally.fold_if_full()
+        tally.fold_in(durations_ms)

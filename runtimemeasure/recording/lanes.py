@@ -188,7 +188,7 @@ class Lanes:
         self.root = root
         self._on_new = on_new
         self._abandon = abandon
-        self._local = threading.local()
+        self.local = threading.local()
         self._by_task: dict[int, TaskLane] = {}
         self._open_path: ContextVar[Node] = ContextVar("runtimemeasure_open_path")
         self._sweep_at = 16
@@ -199,21 +199,21 @@ class Lanes:
     def current(self) -> Lane:
         if _get_running_loop() is None or (task := current_task()) is None:
             try:
-                return self._local.lane  # type: ignore[no-any-return]
+                return self.local.lane  # type: ignore[no-any-return]
             except AttributeError:
                 return self._add_thread()
         lane = self._by_task.get(id(task))
         return lane if lane is not None and lane.owner() is task else self._add_task(task)
 
     def _add_thread(self) -> Lane:
-        self._local.token = token = _ThreadToken()
+        self.local.token = token = _ThreadToken()
         lane = Lane(self.root, token, f"{threading.current_thread().name} ({threading.get_native_id()})")
         self._add(lane)
-        self._local.lane = lane
+        self.local.lane = lane
         return lane
 
     def _add_task(self, task: Task[Any]) -> Lane:
-        thread: Lane | None = getattr(self._local, "lane", None)
+        thread: Lane | None = getattr(self.local, "lane", None)
         path = self._open_path.get(None) or (thread.tidy().node if thread else self.root)
         lane = TaskLane(path, task, self._open_path)
         self._add(lane)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from runtimemeasure.backends.registry import HOST, Backend
 from runtimemeasure.errors import TimerError
 from runtimemeasure.recording.settings import UNDEFINED, checked_name
-from runtimemeasure.recording.tally import LOOK_EVERY, Ledger, Series, Tally, staggered
+from runtimemeasure.recording.tally import BATCH, Ledger, Series, Tally, staggered
 from runtimemeasure.results.timeline import Path
 
 if TYPE_CHECKING:
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 PATH_LIMIT = 100_000
 # Deeper timers become siblings. Only many overlapping timers get this far.
 DEPTH_LIMIT = 200
-STEP_BATCH = 256
+_UNFOLDED_LIMIT = 1 << 18
+_SMALLEST_BATCH = 128
 
 TOO_MANY_PATHS = (
     f"there are already {PATH_LIMIT:,} call paths; use one numbered timer instead of a new name for each run"
@@ -43,7 +44,6 @@ class Timer:
         self.pending: dict[Run, None] = {}
         self.last_ms = math.nan
         self.last_order = -1
-        self.step_batch = staggered(STEP_BATCH)
         # Kept only for a name with several paths.
         self.per_step: Series | None = None
         # How many measured steps its `per_step` leaves behind.
@@ -125,17 +125,19 @@ class Node:
             ledger.last_ms, ledger.last_order = ms, order
             if order >= timer.last_order:
                 timer.last_ms, timer.last_order = ms, order
-        tally.room -= 1
         tally.values.append(ms)
-        if tally.room <= 0:
+        if len(tally.values) >= tally.batch:
             self.make_room(tally)
 
     def make_room(self, tally: Tally) -> None:
         """Fold what has piled up."""
-        tally.room = LOOK_EVERY
-        tally.fold_if_full()
-        if len(self.ledger.by_step) >= self.timer.step_batch:
-            self.timer.book.settle_steps(self.timer)
+        book = self.timer.book
+        # Smaller batches bound the memory of many paths, and the time to settle a name's steps.
+        size = min(_UNFOLDED_LIMIT // (len(book.nodes) or 1), BATCH // (len(self.timer.nodes) or 1))
+        tally.batch = staggered(max(_SMALLEST_BATCH, size))
+        tally.fold()
+        if self.ledger.by_step:
+            book.settle_steps(self.timer)
 
     def leave_out(self, run: Run, cause: str | None) -> None:
         """Close a run that enters no statistic: dropped for `cause`, or else a warm-up."""
@@ -154,7 +156,8 @@ class Node:
         self.lose(0, cause)
         if run.numbered and not run.warmup:
             ledger.numbered.extend((run.order, math.nan))
-        self.make_room(ledger.in_steps)
+        if not ledger.drops[cause] % BATCH:
+            self.make_room(ledger.in_steps)
 
     def lose(self, count: int, cause: str) -> None:
         """Count dropped runs, and have the next read warn of them."""

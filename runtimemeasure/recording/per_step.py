@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from array import array
 from collections import deque
 from collections.abc import Iterable
 
 from runtimemeasure.recording.lanes import Frame, Lanes
-from runtimemeasure.recording.paths import STEP_BATCH, Book, Timer
+from runtimemeasure.recording.paths import Book, Timer
 from runtimemeasure.recording.runs import Run
-from runtimemeasure.recording.tally import Series, staggered
+from runtimemeasure.recording.tally import Series
 from runtimemeasure.results.statistics import NO_VALUES, Statistics
 
 
@@ -33,10 +32,10 @@ def settle(timer: Timer, ended: int, open_frames: Iterable[Frame]) -> int:
         series.append(timer.per_step)
         sums.append(together.values())
     # One call moves them all, so that Ctrl-C cannot lose a step between two lists.
-    deque(map(array.extend, [each.values for each in series], sums), maxlen=0)
+    deque(map(list.extend, [each.values for each in series], sums), maxlen=0)
     for each in series:
-        each.fold_if_full()
-    timer.step_batch = 2 * len(held) + staggered(max(8, STEP_BATCH // max(1, len(ledgers))))
+        if len(each.values) >= each.batch:
+            each.fold()
     return len(held)
 
 

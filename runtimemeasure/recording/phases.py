@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from runtimemeasure.recording.runs import Interval
-from runtimemeasure.recording.tally import LOOK_EVERY, Series
+from runtimemeasure.recording.tally import BATCH, Series
 
 
 class Step(Interval):
@@ -58,8 +58,8 @@ class StepLog:
             self.loop_steps += 1
         if step.measured:
             self.durations.values.append(step.elapsed_ms(now))
-            if len(self.durations.values) % LOOK_EVERY == 0:
-                self.durations.fold_if_full()
+            if len(self.durations.values) >= BATCH:
+                self.durations.fold()
 
     def phases(self, now: float, open_step: Step | None, device_is_busy: bool) -> Phases:
         if self.origin is None:

@@ -7,6 +7,7 @@ here, which is why `leave` counts the run itself instead of making a Run for `No
 from __future__ import annotations
 
 import time
+from asyncio import _get_running_loop
 
 from runtimemeasure.backends.registry import HOST
 from runtimemeasure.recording.lanes import SCOPED, Frame
@@ -17,9 +18,9 @@ from runtimemeasure.recording.stopping import end
 
 def enter(recorder: Recorder, name: str, key: object) -> Frame | None:
     """Start a host run while `recorder.on`. `key` is the name, or SCOPED."""
-    lane = recorder.lanes.current()
     try:
-        frame = lane.top.children[name]
+        lane = recorder.lanes.local.lane if _get_running_loop() is None else recorder.lanes.current()
+        frame: Frame = lane.top.children[name]
         if frame.node.quick and not lane.pauses:
             frame.started = time.perf_counter()
             frame.key = key  # Together.
@@ -28,7 +29,7 @@ def enter(recorder: Recorder, name: str, key: object) -> Frame | None:
             frame.step = recorder.step
             lane.top = frame
             return frame
-    except (KeyError, TypeError):
+    except (AttributeError, KeyError, TypeError):
         pass
     return begin(recorder, name, HOST, None, False, key is SCOPED, None)
 
@@ -54,9 +55,8 @@ def leave(recorder: Recorder, frame: Frame) -> None:
     if frame.covered_ms:
         tally.covered_ms += frame.covered_ms
     lane.top = frame.below
-    tally.room -= 1
     tally.values.append(ms)
-    if tally.room <= 0:
+    if len(tally.values) >= tally.batch:
         node.make_room(tally)
     if recorder.counter.timeline is not None:
         recorder.counter.timeline.add(node.index, lane.track, step, frame.started, ms)

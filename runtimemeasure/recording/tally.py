@@ -8,16 +8,16 @@ from __future__ import annotations
 
 import itertools
 import math
+import struct
 from array import array
 
 import numpy as np
 
 from runtimemeasure.results.measurement import Sums
-from runtimemeasure.results.statistics import NO_VALUES, Statistics
+from runtimemeasure.results.statistics import NO_VALUES, Floats, Statistics
 
-# Small enough to count down without allocating.
-LOOK_EVERY = 250
-_BATCH = 1024
+BATCH = 2048
+_FIRST_BATCH = 64
 _stagger = itertools.count(0, 397)
 
 
@@ -29,11 +29,11 @@ def staggered(size: int) -> int:
 class Series:
     """Durations, folded into statistics a batch at a time. A NaN is counted in `length` only."""
 
-    __slots__ = ("_batch", "_folded", "_folded_length", "values")
+    __slots__ = ("_folded", "_folded_length", "batch", "values")
 
     def __init__(self) -> None:
-        self.values = array("d")
-        self._batch = staggered(_BATCH)
+        self.values: list[float] = []
+        self.batch = staggered(_FIRST_BATCH)
         self._folded = NO_VALUES
         self._folded_length = 0
 
@@ -45,19 +45,26 @@ class Series:
         folded, length, values = self._folded, self._folded_length, self.values[:]
         if not values:
             return length, 0, folded
-        batch = np.frombuffer(values)
+        # Three times as quick as np.array(values).
+        batch = np.frombuffer(struct.Struct(f"{len(values)}d").pack(*values))
         return length, len(batch), Statistics.merge((folded, Statistics.of(batch[batch == batch])))
 
     def statistics(self) -> Statistics:
         return self._read()[2]
 
-    def fold_if_full(self) -> None:
-        if len(self.values) < self._batch:
-            return
+    def fold(self) -> None:
         length, count, folded = self._read()
         if self._folded_length == length:  # Together, and unless another thread has folded meanwhile.
             self._folded, self._folded_length = folded, length + count
             del self.values[:count]
+
+    def fold_in(self, durations_ms: Floats) -> None:
+        while True:
+            folded = self._folded
+            merged, count = Statistics.merge((folded, Statistics.of(durations_ms))), len(durations_ms)
+            if self._folded is folded:  # Together.
+                self._folded, self._folded_length = merged, self._folded_length + count
+                return
 
     def copy(self) -> Series:
         copy = Series()
@@ -68,12 +75,10 @@ class Series:
 class Tally(Series):
     """A series of runs, with the sums that go with them."""
 
-    __slots__ = ("covered_ms", "extra_calls", "host_ms", "quantity", "room")
+    __slots__ = ("covered_ms", "extra_calls", "host_ms", "quantity")
 
     def __init__(self) -> None:
         super().__init__()
-        # The runs to go before someone looks whether a batch is full.
-        self.room = LOOK_EVERY
         self.covered_ms = 0.0
         self.host_ms = 0.0
         self.extra_calls: float = 0

@@ -1,0 +1,160 @@
+"""CUDA regions and graphs, around a kernel that spins for a known time."""
+
+import cupy
+import numpy as np
+from cuda.bindings import driver
+from cupy.cuda import Event, Stream, get_elapsed_time, runtime
+
+from benchmarks.harness import compare, enabled_manager, read, target
+
+_SPIN = cupy.RawKernel(
+    r"""
+__device__ long long now() { long long t; asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(t)); return t; }
+extern "C" __global__ void spin(long long ns) { long long t = now(); while (now() - t < ns); }
+""",
+    "spin",
+)
+
+
+def kernel_of(us):
+    arguments = (np.int64(us * 1000),)
+    return lambda: _SPIN((1,), (1,), arguments)
+
+
+def regions(us):
+    manager, kernel, finish = enabled_manager(), kernel_of(us), runtime.deviceSynchronize
+    pool = [runtime.eventCreate() for _ in range(4000)]
+
+    def untimed(count):
+        for _ in range(count):
+            kernel()
+        finish()
+
+    def synchronising(count):
+        start, stop = Event(), Event()
+        for _ in range(count):
+            start.record()
+            kernel()
+            stop.record()
+            stop.synchronize()
+            get_elapsed_time(start, stop)
+
+    def fresh(count):
+        pairs = []
+        for _ in range(count):
+            start, stop = Event(), Event()
+            start.record()
+            kernel()
+            stop.record()
+            pairs.append((start, stop))
+        finish()
+        for pair in pairs:
+            get_elapsed_time(*pair)
+
+    def bare_events(each):
+        def loop(count):
+            for index in range(count):
+                runtime.eventRecord(pool[index], 0)
+                kernel()
+                if each == 2:
+                    runtime.eventRecord(pool[-index - 1], 0)
+            finish()
+
+        return loop
+
+    def start_and_stop(count):
+        for _ in range(count):
+            manager.start_cuda_timer("x")
+            kernel()
+            manager.stop_cuda_timer("x")
+        read(manager, "x", count)
+
+    def stages(count):
+        with manager.cuda_timer("x") as stage:
+            for index in range(count):
+                kernel()
+                stage.next("x" if index % 2 else "y")
+        read(manager, "y", count // 2)
+
+    def sampled(count):
+        for _ in manager.steps(range(count), every=16):
+            with manager.cuda_timer("x"):
+                kernel()
+        finish()
+        read(manager, "x", count // 16)
+
+    methods = {
+        "synchronise at each stop": synchronising,
+        "fresh CuPy events, read at the end": fresh,
+        "runtimemeasure, start and stop": start_and_stop,
+        "runtimemeasure, next": stages,
+        "runtimemeasure, every=16": sampled,
+        "floor: two events, never read": bare_events(2),
+        "floor: one event, never read": bare_events(1),
+    }
+    added = compare(f"CUDA, {us} us kernel", untimed, methods, count=2000, rounds=9 if us <= 100 else 3)
+    synchronised, afresh, plain, staged, sample, *_ = added.values()
+    if us in (20, 100):
+        target("start and stop / synchronising", plain / synchronised, 1 / 3)
+        target("start and stop / fresh events", plain / afresh, 1)
+        target("next / fresh events", staged / afresh, 1 / 2)
+        target("% slower with every=16", sample / added["untimed"] * 100, 3)
+        kernel_of(20_000)()
+        for _ in range(200):
+            with manager.cuda_timer("known"):
+                kernel()
+        target(
+            "us of error on a busy stream",
+            abs(manager.get_timing("known").median_ms * 1e3 - us),
+            5 + us / 100,
+        )
+
+
+def graphs(layers=8):
+    manager, kernel, stream = enabled_manager(), kernel_of(10), Stream(non_blocking=True)
+    events = [runtime.eventCreate() for _ in range(2 * layers)]
+
+    def replaying(layer, after=lambda count: None):
+        with stream:
+            stream.begin_capture(runtime.streamCaptureModeGlobal)
+            for index in range(layers):
+                layer(index)
+            graph = stream.end_capture()
+
+        def loop(count):
+            for _ in range(count):
+                graph.launch(stream)
+            stream.synchronize()
+            after(count)
+
+        return loop
+
+    def external(index):
+        flag = driver.CUevent_record_flags.CU_EVENT_RECORD_EXTERNAL
+        driver.cuEventRecordWithFlags(events[2 * index], stream.ptr, flag)
+        kernel()
+        driver.cuEventRecordWithFlags(events[2 * index + 1], stream.ptr, flag)
+
+    def timed(index):
+        with manager.cuda_timer(f"layer {index}"):
+            kernel()
+
+    methods = {
+        "external event nodes, last replay only": replaying(
+            external, lambda _: runtime.eventElapsedTime(*events[:2])
+        ),
+        "runtimemeasure, every replay": replaying(timed, lambda count: read(manager, "layer 0", count)),
+    }
+    untimed = replaying(lambda _: kernel())
+    added = compare(
+        "CUDA graph, 10 us kernels", untimed, methods, count=10_000, rounds=3, regions_each=layers
+    )
+    nodes, every_replay, _ = added.values()
+    target("ours / external nodes", every_replay / nodes, 1 / 2)
+
+
+def main():
+    print(f"\n{runtime.getDeviceProperties(0)['name'].decode()}, CuPy {cupy.__version__}")
+    for us in (2, 20, 100):
+        regions(us)
+    graphs()

@@ -1,0 +1,79 @@
+"""A timer around each layer of a transformer."""
+
+import importlib.util
+import time
+
+from benchmarks.harness import compare, enabled_manager, read, target
+
+LAYERS = 8
+
+
+def transformer(torch, batch, length):
+    layers = [
+        torch.nn.TransformerEncoderLayer(
+            1024, 16, 4096, batch_first=True, device="cuda", dtype=torch.bfloat16
+        )
+        for _ in range(LAYERS)
+    ]
+    named = [(f"layer {index}", layer.eval()) for index, layer in enumerate(layers)]
+    x = torch.randn(batch, length, 1024, device="cuda", dtype=torch.bfloat16)
+    manager, finish = enabled_manager(), torch.cuda.synchronize
+
+    def untimed(count):
+        for _ in range(count):
+            for _, layer in named:
+                layer(x)
+        finish()
+
+    def megatron(count):
+        total = 0.0
+        for _ in range(count):
+            for _, layer in named:
+                finish()
+                began = time.perf_counter()
+                layer(x)
+                finish()
+                total += time.perf_counter() - began
+
+    def deepspeed(count):
+        pairs = []
+        for _ in range(count):
+            for _, layer in named:
+                start = torch.cuda.Event(enable_timing=True)
+                start.record()
+                layer(x)
+                stop = torch.cuda.Event(enable_timing=True)
+                stop.record()
+                pairs.append((start, stop))
+        finish()
+        for start, stop in pairs:
+            start.elapsed_time(stop)
+
+    def ours(count):
+        for _ in range(count):
+            for name, layer in named:
+                with manager.cuda_timer(name):
+                    layer(x)
+        read(manager, "layer 0", count)
+
+    methods = {
+        "synchronise at both ends (Megatron-LM)": megatron,
+        "fresh torch events (DeepSpeed)": deepspeed,
+        "runtimemeasure": ours,
+    }
+    title = f"Transformer layer, {batch} x {length} x 1024"
+    with torch.no_grad():
+        *others, added, _ = compare(
+            title, untimed, methods, count=50, rounds=15, regions_each=LAYERS
+        ).values()
+    target("ours / the better of the others", added / min(others), 1 / 2)
+
+
+def main():
+    if not importlib.util.find_spec("torch"):
+        print("\nLeaving out pytorch, which needs torch.")
+        return
+    import torch
+
+    transformer(torch, 1, 128)
+    transformer(torch, 8, 512)
