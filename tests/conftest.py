@@ -8,6 +8,9 @@ from rigs import CudaRig, HostRig, OpenCLRig
 from runtimemeasure import RuntimeMeasurementsManager
 
 
+pytest.register_assert_rewrite("model")
+
+
 @pytest.fixture
 def manager():
     private = RuntimeMeasurementsManager.isolated()

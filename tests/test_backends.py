@@ -259,7 +259,7 @@ def test_timer_calls_collect_without_any_read(manager, device):
             with device.scope(manager, "job"):
                 pass
         device.finish()
-    assert manager._recorder.collector.size <= 60
+    assert manager._recorder.collector.size <= 80
 
 
 def test_runs_past_the_pending_limit_are_dropped(manager, device, monkeypatch):
@@ -308,6 +308,9 @@ def test_late_device_work_lands_in_its_own_step(manager, device):
 
 
 def test_the_loop_lasts_until_its_device_work_has_ended(manager, device):
+    with manager.step(), device.scope(manager, "first"):
+        pass
+    device.finish()
     with device.gate():
         with manager.step(), device.scope(manager, "job"):
             work = device.work(20)

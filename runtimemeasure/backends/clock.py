@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Hashable, Iterable
+from typing import Any, TypeVar
 
 from runtimemeasure.results.timeline import Track
 
@@ -32,8 +33,6 @@ class Clock(ABC):
     track: Track
     # Whether marks go into a CUDA graph, to be read once per replay.
     captures = False
-    # Whether marks must be released.
-    pools_marks = False
 
     @abstractmethod
     def stop_mark(self) -> Mark:
@@ -43,13 +42,20 @@ class Clock(ABC):
         """A stop mark that later work cannot overtake."""
         return self.stop_mark()
 
+    def boundary_mark(self) -> Mark:
+        """A mark with two uses: to stop one run and to start the next."""
+        return self.start_mark()
+
     @abstractmethod
     def between(self, start: Mark, stop: Mark) -> float | None:
         """Milliseconds from `start` to `stop`, or None until the device has passed both."""
 
     @abstractmethod
     def host_time(self, start: Mark, stop: Mark, queued_at: float) -> float:
-        """When a finished run began on the device, as `perf_counter` would have read."""
+        """When a finished run began on the device, as `perf_counter` would have read.
+
+        `queued_at` is just before a start mark was queued, or just after a single command was.
+        """
 
     def continues(self, other: Clock) -> bool:
         """Whether its marks and `other`'s can be compared."""
@@ -61,19 +67,31 @@ class Clock(ABC):
     def flush(self) -> None:  # noqa: B027
         """Make sure that the device will reach the marks."""
 
-    def share(self, mark: Mark) -> None:  # noqa: B027
-        """Add a user of `mark`, who will release it."""
-
-    def release(self, mark: Mark) -> None:  # noqa: B027
-        """Give up one use of `mark`."""
+    def release(self, marks: Iterable[Mark | None]) -> None:  # noqa: B027
+        """Give up one use of each mark."""
 
     def must_hold(self, mark: Mark) -> bool:
         """Whether letting go of `mark` before it finishes would block."""
         return False
 
 
-# A mark that ends one stage and may begin the next.
-Boundary = tuple[Clock, Mark]
+K = TypeVar("K")
+C = TypeVar("C", bound=Clock)
+
+
+class ClockCache(dict[K, "weakref.ref[C]"]):
+    """Weak references to the clocks in use. A plain dict, being much quicker than WeakValueDictionary."""
+
+    def add(self, key: K, clock: C) -> C:
+        for other, reference in self.copy().items():
+            if reference() is None:
+                self.pop(other, None)
+        self[key] = weakref.ref(clock)
+        return clock
+
+
+# A mark that ends one stage and may begin the next, and a host time just before it was queued.
+Boundary = tuple[Clock, Mark, float]
 
 
 def keep_forever(value: object) -> None:

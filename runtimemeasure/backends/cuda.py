@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import sys
 import threading
-import weakref
+from collections.abc import Iterable
+from typing import Any
 
-from cupy.cuda import runtime
+from cupy.cuda import get_current_stream, runtime
 
 from runtimemeasure.backends import cuda_streams as streams
-from runtimemeasure.backends.clock import Clock, Unreadable
+from runtimemeasure.backends.clock import Clock, ClockCache, Unreadable
 from runtimemeasure.backends.cuda_device import CudaError, Device, Event, device_at, elapsed_ms, unreadable
 from runtimemeasure.backends.cuda_graph import STRADDLES, CaptureClock
+from runtimemeasure.backends.cuda_streams import PER_THREAD
 from runtimemeasure.errors import TimerError
 from runtimemeasure.results.timeline import Track
 
@@ -18,13 +21,13 @@ _DEFAULT_STREAM_IN_CAPTURE = 906
 
 
 class StreamClock(Clock):
-    __slots__ = ("_thread", "device", "handle")
-    pools_marks = True
+    __slots__ = ("_is_simple", "_thread", "device", "handle")
 
     def __init__(self, device: Device, handle: int, thread: int, source: object) -> None:
         self.device = device
         self.handle = handle
         self._thread = thread
+        self._is_simple = device.is_alone and not thread
         self.key = device.index, handle, thread
         self.source = source
         name = (
@@ -33,11 +36,12 @@ class StreamClock(Clock):
         self.track = Track(f"CUDA {name} (GPU {device.index}, {device.name})", "cuda")
 
     def stop_mark(self) -> Event:
-        if self._thread and self._thread != threading.get_ident():
-            raise Unreadable("it started on another thread's per-thread default stream")
         try:
-            if runtime.getDevice() != self.device.index:
-                return self.device.call(self.stop_mark)
+            if not self._is_simple:
+                if self._thread and self._thread != threading.get_ident():
+                    raise Unreadable("it started on another thread's per-thread default stream")
+                if runtime.getDevice() != self.device.index:
+                    return self.device.call(self.stop_mark)
             if runtime.streamIsCapturing(self.handle):
                 raise Unreadable(STRADDLES)
             return self.device.record(self.handle)
@@ -48,8 +52,12 @@ class StreamClock(Clock):
 
     start_mark = stop_mark
 
-    def between(self, start: Event, stop: Event) -> float | None:
-        return elapsed_ms(start, stop)
+    def boundary_mark(self) -> Event:
+        event = self.stop_mark()
+        event.shared = True
+        return event
+
+    between = staticmethod(elapsed_ms)
 
     def host_time(self, start: Event, stop: Event, queued_at: float) -> float:
         began = self.device.host_time(start)
@@ -61,36 +69,36 @@ class StreamClock(Clock):
         except CudaError as error:
             raise unreadable(error) from None
 
-    def share(self, mark: Event) -> None:
-        mark.users += 1
-
-    def release(self, mark: Event) -> None:
-        self.device.release(mark)
+    def release(self, marks: Iterable[Event | None]) -> None:
+        self.device.release(marks)
 
 
-# By (current device, handle, thread): a default stream's handle means one per device, or per thread.
-_clocks: weakref.WeakValueDictionary[tuple[int, int, int], StreamClock] = weakref.WeakValueDictionary()
+# By handle, or for a default stream by (device, thread or 0): its handle means one per device, or per thread.
+_clocks: ClockCache[int | tuple[int, int], StreamClock] = ClockCache()
 
 
-def clock_for(stream: object) -> Clock:
+def clock_for(stream: Any) -> Clock:
     try:
-        device = current = runtime.getDevice()
+        device = runtime.getDevice()
     except CudaError as error:
         raise TimerError(f"No CUDA device can be used ({error}). Check the driver.") from None
-    if stream is None:
-        handle, stream = streams.current_stream(current)
-    else:
+    if stream is not None:
         handle = streams.handle_of(stream)
-    thread = 0
-    if handle <= streams.PER_THREAD:
-        device = streams.default_stream_device(stream, current)
-        handle, thread = (handle, threading.get_ident()) if handle == streams.PER_THREAD else (0, 0)
-    clock = _clocks.get((device, handle, thread))
+        if handle <= PER_THREAD:
+            # PyTorch's default stream names its device.
+            device = getattr(stream, "device_index", device)
+    elif (handle := (stream := get_current_stream()).ptr) <= PER_THREAD and "torch" in sys.modules:
+        torch: Any = sys.modules["torch"]
+        # The public torch.cuda.current_stream() takes thirty times as long. PyTorch never frees its streams.
+        if torch and torch.cuda.is_initialized() and (its := torch._C._cuda_getCurrentRawStream(device)):
+            handle, stream = its, None
+    key = handle if handle > PER_THREAD else (device, threading.get_ident() if handle == PER_THREAD else 0)
+    try:
+        clock = _clocks[key]()
+    except KeyError:
+        clock = None
     if clock is None:
-        index = device if handle <= streams.PER_THREAD else streams.created_stream_device(stream, handle)
-        clock = _clocks.setdefault(
-            (device, handle, thread), StreamClock(device_at(index), handle, thread, stream)
-        )
+        clock = _clocks.add(key, _new_clock(key, stream))
     elif clock.source is not stream and not isinstance(stream, int | None):
         clock.source = stream
     try:
@@ -99,3 +107,10 @@ def clock_for(stream: object) -> Clock:
     except CudaError:
         pass  # The mark will meet the same error, and drop the run.
     return clock
+
+
+def _new_clock(key: int | tuple[int, int], stream: object) -> StreamClock:
+    if isinstance(key, int):
+        return StreamClock(device_at(streams.device_of(stream, key)), key, 0, stream)
+    device, thread = key
+    return StreamClock(device_at(device), PER_THREAD if thread else 0, thread, stream)

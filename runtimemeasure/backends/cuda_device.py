@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from cupy.cuda import runtime
@@ -17,7 +17,6 @@ T = TypeVar("T")
 
 CudaError: Any = runtime.CUDARuntimeError
 _NOT_READY = 600
-_POOL_LIMIT = 4096
 # Elapsed times are float32, so an anchor is replaced long before it costs precision.
 REALIGN_S = 1.0
 
@@ -42,11 +41,11 @@ def checked(result: tuple[Any, ...]) -> list[Any]:
 class Event:
     """A pooled event. Stages in a row use one together."""
 
-    __slots__ = ("handle", "users")
+    __slots__ = ("handle", "shared")
 
     def __init__(self, handle: int) -> None:
         self.handle = handle
-        self.users = 1
+        self.shared = False
 
 
 def elapsed_ms(start: Event, stop: Event) -> float | None:
@@ -65,6 +64,7 @@ class Device:
         self.name = runtime.getDeviceProperties(index)["name"].decode()
         major, minor = divmod(runtime.driverGetVersion() // 10, 100)
         devices_seen[self.name] = f"CUDA {major}.{minor}"
+        self.is_alone = runtime.getDeviceCount() == 1
         self._free: list[Event] = []
         self._offset = Offset()
         # An event, its time on the device in ns since the first anchor, and its time on the host in s.
@@ -87,23 +87,19 @@ class Device:
         """Record a pooled event. This device must be current."""
         try:
             event = self._free.pop()
-            event.users = 1
         except IndexError:
             event = Event(runtime.eventCreate())
         runtime.eventRecord(event.handle, stream)
         return event
 
-    def release(self, event: Event) -> None:
-        event.users -= 1
-        if event.users:
-            return
-        if len(self._free) < _POOL_LIMIT:
-            self._free.append(event)
-        else:
-            try:  # noqa: SIM105
-                runtime.eventDestroy(event.handle)
-            except CudaError:
+    def release(self, events: Iterable[Event | None]) -> None:
+        for event in events:
+            if event is None:
                 pass
+            elif event.shared:
+                event.shared = False
+            else:
+                self._free.append(event)
 
     @functools.cached_property
     def idle_stream(self) -> int:
@@ -132,7 +128,7 @@ class Device:
         offset_ns = self._offset.at_least(host_ns - device_ns, host_ns)
         self._anchor = event, device_ns, (device_ns + offset_ns) / 1e9
         if previous is not event:
-            self.release(previous)
+            self.release((previous,))
 
     def host_time(self, event: Event) -> float | None:
         """When the device passed a finished event, or None while no anchor has finished."""

@@ -30,3 +30,7 @@ class Offset:
     def at_least(self, offset_ns: int, host_ns: int) -> int:
         """The same for lower bounds. An Offset takes one kind only."""
         return -self.at_most(-offset_ns, host_ns)
+
+    def recent_floor(self, host_ns: int) -> int | None:
+        """The estimate from lower bounds, if there was one in the last second."""
+        return None if self._bound_ns is None or abs(host_ns - self._read_at_ns) > 10**9 else -self._used_ns

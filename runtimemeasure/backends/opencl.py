@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import weakref
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import pyopencl as cl
 from pyopencl import _cl
 from pyopencl._cl import _enqueue_fill_buffer  # The original, which `run` does not time.
 
-from runtimemeasure.backends.clock import Clock, Unreadable, devices_seen
+from runtimemeasure.backends.clock import Clock, ClockCache, Unreadable, devices_seen
 from runtimemeasure.backends.drift import Offset
 from runtimemeasure.errors import TimerError
 from runtimemeasure.results.timeline import Track
@@ -37,7 +36,7 @@ class _Device:
     def __init__(self, device: cl.Device) -> None:
         platform = device.platform
         self.name = device.name.strip()
-        self.offset = Offset()
+        self.offset_by_marks, self.offset_by_commands = Offset(), Offset()
         # Intel GPUs are reported to stamp a marker before earlier kernels end, but a fill rightly.
         self.marks_with_fills = device.vendor_id == _INTEL and bool(device.type & cl.device_type.GPU)
         # Oclgrind 21.10 crashes when an event is asked for a queue that has been freed.
@@ -84,9 +83,15 @@ class EventClock(Clock):
         event, stamp = (stop, _START) if start is None else (start, _END)
         # Intel's CPU runtime leaves a marker's QUEUED at 0.
         queued = event.get_profiling_info(_QUEUED) or event.get_profiling_info(_SUBMIT)
-        return float(event.get_profiling_info(stamp) + self._offset_ns(int(queued_at * 1e9), queued)) / 1e9
+        return (
+            float(
+                event.get_profiling_info(stamp)
+                + self._offset_ns(int(queued_at * 1e9), queued, start is not None)
+            )
+            / 1e9
+        )
 
-    def _offset_ns(self, host_ns: int, device_ns: int) -> int:
+    def _offset_ns(self, host_ns: int, device_ns: int, is_mark: bool) -> int:
         # These events may come from any device, so each stands alone.
         return host_ns - device_ns
 
@@ -142,8 +147,13 @@ class QueueClock(EventClock):
         except cl.Error as error:
             raise _unreadable(error) from None
 
-    def _offset_ns(self, host_ns: int, device_ns: int) -> int:
-        return self._device.offset.at_most(host_ns - device_ns, host_ns)
+    def _offset_ns(self, host_ns: int, device_ns: int, is_mark: bool) -> int:
+        # Marks are the better witness: behind a user event, NVIDIA stamps QUEUED late, which spoils a command's.
+        by_marks = self._device.offset_by_marks
+        if is_mark:
+            return by_marks.at_least(host_ns - device_ns, host_ns)
+        by_commands = self._device.offset_by_commands.at_most(host_ns - device_ns, host_ns)
+        return by_commands if (lowest := by_marks.recent_floor(host_ns)) is None else max(lowest, by_commands)
 
     def ran(self, event: cl.Event) -> bool:
         if not self._device.events_know_their_queue:
@@ -155,17 +165,21 @@ class QueueClock(EventClock):
 
 
 _ANY_QUEUE = EventClock()
-_clocks: weakref.WeakValueDictionary[int, QueueClock] = weakref.WeakValueDictionary()
+_clocks: ClockCache[int, QueueClock] = ClockCache()
 
 
 def _unreadable(error: cl.Error) -> Unreadable:
     return Unreadable(f"the OpenCL driver reported: {error}")
 
 
-def _queue_clock(queue: object) -> QueueClock:
+def _queue_clock(queue: Any) -> QueueClock:
     if not isinstance(queue, _cl.CommandQueue):
         raise TimerError(f"Pass a pyopencl CommandQueue, not {type(queue).__name__}.")
-    return _clocks.get(queue.int_ptr) or _clocks.setdefault(queue.int_ptr, QueueClock(queue))
+    try:
+        clock = _clocks[queue.int_ptr]()
+    except KeyError:
+        clock = None
+    return clock or _clocks.add(queue.int_ptr, QueueClock(queue))
 
 
 def clock_for(queue: object) -> QueueClock:

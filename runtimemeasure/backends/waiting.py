@@ -9,7 +9,7 @@ from runtimemeasure.backends.clock import Clock, Mark
 
 DEFAULT_TIMEOUT_S = 30.0
 _SPIN_S = 1e-3
-_LONGEST_NAP_S = 2e-3
+_LONGEST_NAP_S = 1e-3
 
 
 def poll(remaining: Callable[[], int], timeout: float | None) -> int:
@@ -21,7 +21,7 @@ def poll(remaining: Callable[[], int], timeout: float | None) -> int:
         if timeout is not None and now - progressed >= timeout:
             break
         if now - began > _SPIN_S:
-            time.sleep(min((now - began) / 50, _LONGEST_NAP_S))
+            time.sleep(min((now - began) / 100, _LONGEST_NAP_S))
         before, left = left, remaining()
         if left < before:
             progressed = time.monotonic()
@@ -39,4 +39,4 @@ def wait_until_idle(clock: Clock, timeout: float | None) -> None:
     try:
         wait_for(clock, mark, timeout)
     finally:
-        clock.release(mark)
+        clock.release((mark,))

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import time
 
-from runtimemeasure.backends.clock import Clock
+from runtimemeasure.backends.clock import Clock, Unreadable
 from runtimemeasure.backends.registry import HOST, OPENCL, Backend
 from runtimemeasure.errors import TimerError
+from runtimemeasure.recording.collector import PENDING_LIMIT
 from runtimemeasure.recording.lanes import Frame
 from runtimemeasure.recording.recorder import Recorder
 from runtimemeasure.recording.runs import Run
-from runtimemeasure.recording.settings import checked_amount, checked_duration
+from runtimemeasure.recording.settings import ZERO, checked_amount, checked_duration
 from runtimemeasure.recording.starting import link, new_run
 from runtimemeasure.recording.stopping import INTERRUPTED, hand_over
 
@@ -22,7 +23,8 @@ def add_sample(recorder: Recorder, name: str, duration_ms: float, quantity: floa
         return
     ms = checked_duration(duration_ms, name)
     run = _whole_run(recorder, lane.top, name, HOST, None, quantity)
-    run.started, run.host_ms, run.step = now - ms / 1e3, ms, recorder.step
+    run.started, run.stopped = now - ms / 1e3, now
+    run.host_ms, run.step = ms, recorder.step
     hand_over(recorder, run, lane, now)
 
 
@@ -38,16 +40,21 @@ def add_event(recorder: Recorder, name: str, event: object, queue: object, quant
     except TimerError as error:
         raise TimerError(f"Timer {name!r}: {error}") from None
     run = _whole_run(recorder, top, name, OPENCL, clock, quantity)
-    link(recorder, run, clock, parent)
-    run.started, run.stop, run.step = now, event, recorder.step
+    run.started = run.stopped = now
+    run.stop, run.step = event, recorder.step
     try:
         run.node.timer.pending[run] = None
-        hand_over(recorder, run, lane, now)
+        if parent.run is not None or recorder.collector.size >= PENDING_LIMIT:
+            link(recorder, run, clock, parent)
+        if run.special:
+            hand_over(recorder, run, lane, now)
+        else:
+            recorder.collector.add(run, clock, now)
+    except Unreadable as error:
+        run.node.leave_out(run, str(error))
     except BaseException:
         run.node.leave_out(run, INTERRUPTED)
         raise
-    if now >= recorder.collector.due:
-        recorder.collector.collect_some(run)
     return run
 
 
@@ -63,18 +70,19 @@ def adopt_twin(recorder: Recorder, run: Run) -> None:
 def _whole_run(
     recorder: Recorder, top: Frame, name: str, backend: Backend, clock: Clock | None, quantity: float
 ) -> Run:
-    if quantity != 0:
+    if quantity is not ZERO:
         quantity = checked_amount(quantity, "quantity", name)
     try:
         node = top.node.children[name]
         checked = node.checked_for is backend and top.open
     except (KeyError, TypeError):
         checked = False
-    run = (
-        Run(node, clock, False)
-        if checked
-        else new_run(recorder, top.lane.tidy(), name, backend, clock, False, True)
-    )
+    if checked:
+        run = Run()
+        run.node, run.clock = node, clock
+    else:
+        run = new_run(recorder, top.lane.tidy(), name, backend, clock, False, True)
     if quantity:
+        run.make_special()
         run.quantity = quantity
     return run

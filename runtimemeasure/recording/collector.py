@@ -18,10 +18,10 @@ PENDING_LIMIT = 100_000
 TOO_MANY_PENDING = f"{PENDING_LIMIT:,} runs were already waiting for a device"
 
 # A timer call collects once this many runs have been added, or this much time has passed.
-_EVERY_RUNS = 16
-_EVERY_S = 5e-3
+_EVERY_RUNS = 32
+_EVERY_S = 0.01
 # It then reads at most this many runs, and gives up after this many that are unfinished.
-_MOST_RUNS = 48
+_MOST_RUNS = 64
 _MOST_MISSES = 4
 # In a backlog this long, an unfinished command may be stuck in front of finished ones.
 _SUSPECT_BACKLOG = 2048
@@ -34,23 +34,22 @@ class Collector:
         self._backlogs: OrderedDict[Clock, deque[Run]] = OrderedDict()
         self._logs: dict[ReplayLog, Callable[[], list[Clock]]] = {}
         self._busy = False
-        self._until_due = _EVERY_RUNS
+        self._due_size = _EVERY_RUNS
         self.size = 0
         # The host time from which a timer call should collect.
         self.due = math.inf
 
     def add(self, run: Run, clock: Clock, now: float) -> None:
-        backlogs = self._backlogs
-        if clock not in backlogs:
+        try:
+            backlog = self._backlogs[clock]
+        except KeyError:
+            self.due = min(self.due, now + _EVERY_S)
             empty: deque[Run] = deque()
-            backlogs[clock] = backlogs[clock] if clock in backlogs else empty  # noqa: SIM401
-            if now + _EVERY_S < self.due:
-                self.due = now + _EVERY_S
+            backlog = self._backlogs[clock] = self._backlogs[clock] if clock in self._backlogs else empty  # noqa: SIM401
         self.size += 1  # Together, so that the backlog cannot be taken away as empty.
-        self._until_due -= 1
-        if self._until_due <= 0:
-            self.due = -math.inf
-        backlogs[clock].append(run)
+        backlog.append(run)
+        if self.size >= self._due_size or now >= self.due:
+            self.collect_some(run)
 
     def recent_twin(self, run: Run) -> Run | None:
         """Another pending run of the same command."""
@@ -66,14 +65,13 @@ class Collector:
         self._logs[clock.log] = clock.likely_streams
         self.due = -math.inf
 
-    def collect_some(self, newest: Run | None = None) -> None:
+    def collect_some(self, newest: Run | None) -> None:
         """A bounded amount of collecting. `newest` was only just queued, so it is not asked about."""
         # A flag, because Ctrl-C could come between taking a lock and entering `try`.
         if self._busy:
             return
         self._busy = True
         try:
-            self._until_due = _EVERY_RUNS
             self.due = math.inf
             allowance, misses = _MOST_RUNS, 0
             for clock in list(self._backlogs):
@@ -87,6 +85,7 @@ class Collector:
                 self.due = -math.inf
         finally:
             self._busy = False
+            self._due_size = self.size + _EVERY_RUNS
             if self.due == math.inf and (self._backlogs or self._logs):
                 self.due = time.perf_counter() + _EVERY_S
 
@@ -98,6 +97,7 @@ class Collector:
             for clock, backlog in list(self._backlogs.items()):
                 self._drain(clock, len(backlog), None, thorough=True)
             self._collect_replays(everything=True)
+            self._due_size = self.size + _EVERY_RUNS
         finally:
             self._busy = False
 
@@ -133,15 +133,14 @@ class Collector:
                 return False
             if not run.open:
                 return True
-            if (ms := run.without_gaps(clock) if run.gaps else span_ms) is None:
+            ms: float | None = span_ms
+            if run.special and run.gaps and (ms := run.without_gaps(clock)) is None:
                 return False
             if self._counter.timeline is not None:
-                self._counter.place(
-                    run, clock.track, clock.host_time(run.start, run.stop, run.started), span_ms
-                )
-            if run.step is not None or run.warmup:
+                self._counter.place(run, clock.track, run.began(clock), span_ms)
+            if run.step is not None or (run.special and run.warmup):
                 self._on_step_work(run, clock, span_ms)
-            self._counter.count(run, ms)
+            self._counter.count(run, ms or 0.0)
         except Unreadable as error:
             run.node.leave_out(run, str(error))
         return True

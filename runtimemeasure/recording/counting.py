@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import time
 
 import numpy as np
 
@@ -36,20 +37,22 @@ class Counter:
             run.warmup = True
 
     def count(self, run: Run, ms: float) -> None:
-        if not run.open:
-            return
-        node, ledger = run.node, run.node.ledger
-        if run.order < ledger.first_order:
-            ledger.first_order, ledger.first_ms = run.order, ms
+        node = run.node
+        if not run.special:
+            node.add(run, ms)
+        elif run.open:
+            self._count_special(run, node, ms)
+        if run.parent is not None:
+            run.parent.cover(ms)
+
+    def _count_special(self, run: Run, node: Node, ms: float) -> None:
+        if run.order < node.ledger.first_order:
+            node.ledger.first_order, node.ledger.first_ms = run.order, ms
         if run.warmup:
             node.leave_out(run, None)
         else:
             node.add(run, ms)
-            if run.numbered:
-                ledger.numbered.extend((run.order, ms))
-        if run.parent is not None:
-            run.parent.cover(ms)
-        if self.settings.verbose:
+        if self.settings.verbose and sys.stderr:
             note = " (warm-up)" if run.warmup else ""
             sys.stderr.write(f"{' > '.join(map(repr, node.path))} [{node.backend.name}] {ms:.4f} ms{note}\n")
 
@@ -86,13 +89,14 @@ class Replays:
     def receive(self, durations_ms: Floats, covered_ms: Floats, host_times: Floats | None) -> None:
         counter, node, count = self._counter, self._current_node(), len(durations_ms)
         in_bulk = count > self._BULK and not (self._numbered or counter.settings.verbose or counter.timeline)
-        index = 0
+        index, now = 0, time.perf_counter()
         while index < count:
             # The first and last go one by one, to become `first_ms` and `last_ms`.
             if in_bulk and 0 < index < count - 1 and not counter.owes_warmup(node.timer):
                 self._add_many(node, durations_ms[index:-1], covered_ms[index:-1])
                 index = count - 1
-            run = Run(node, None, self._numbered)
+            run = Run.new_special(node, None, self._numbered)
+            run.stopped = now
             run.calls, run.quantity, run.covered_ms = self._calls, self._quantity, covered_ms.item(index)
             counter.serve_warmup(run)
             counter.count(run, durations_ms.item(index))

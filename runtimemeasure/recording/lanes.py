@@ -12,6 +12,7 @@ from typing import Any
 
 from runtimemeasure.backends.clock import Clock
 from runtimemeasure.backends.registry import HOST, Backend
+from runtimemeasure.recording.interrupts import entered_quietly
 from runtimemeasure.recording.paths import Node
 from runtimemeasure.recording.runs import Run
 from runtimemeasure.results.timeline import Track
@@ -76,12 +77,14 @@ class Frame:
         return None if self.run is None else self.run.clock
 
     def detail(self) -> Run:
-        """This frame's Run, made now if it started without one."""
-        if self.run is None:
-            run = Run(self.node, None, False)
-            run.started = self.started
-            self.run = self.run or run
-        return self.run
+        """This frame's Run, as a special one. A plain host run has none until now."""
+        run = self.run
+        if run is None:
+            made = Run.new_special(self.node, None, False)
+            made.started = self.started  # Together.
+            self.run = run = self.run or made
+        run.make_special()
+        return run
 
     def retire(self) -> None:
         """Never reuse this frame. Safe from any thread: its lane unlinks it later."""
@@ -135,12 +138,15 @@ class Lane:
             frame.below, top = top, frame
         if self.top is not top:
             self.top = top
+        self.forget_closed_strays()
+        return top
+
+    def forget_closed_strays(self) -> None:
         if self.strays:
             closed = [frame for frame in self.strays if not frame.open]
             self.strays = tuple(frame for frame in self.strays if frame not in closed)
             for frame in closed:
                 frame.node.timer.strays -= 1
-        return top
 
     def strand_above(self, frame: Frame) -> None:
         """Turn the timers left open inside `frame` into strays."""
@@ -150,6 +156,8 @@ class Lane:
         above = stack[: stack.index(frame)]
         for stray in above:
             stray.retire()
+            if stray.parent is not self.base:
+                stray.parent.retire()
             stray.node.timer.strays += 1
             stray.node.timer.review()
         self.strays += tuple(above)
@@ -170,6 +178,7 @@ class TaskLane(Lane):
         return self._top
 
     @top.setter
+    @entered_quietly
     def top(self, frame: Frame) -> None:
         self._top = frame
         self._open_path.set(frame.node)
@@ -208,34 +217,38 @@ class Lanes:
     def _add_thread(self) -> Lane:
         self.local.token = token = _ThreadToken()
         lane = Lane(self.root, token, f"{threading.current_thread().name} ({threading.get_native_id()})")
-        self._add(lane)
         self.local.lane = lane
+        self._add(lane)
         return lane
 
     def _add_task(self, task: Task[Any]) -> Lane:
         thread: Lane | None = getattr(self.local, "lane", None)
         path = self._open_path.get(None) or (thread.tidy().node if thread else self.root)
         lane = TaskLane(path, task, self._open_path)
-        self._add(lane)
         self._by_task[id(task)] = lane
+        self._add(lane)
         return lane
 
+    @entered_quietly
     def _add(self, lane: Lane) -> None:
-        if len(self.all) >= self._sweep_at:
-            self.sweep()
-        self.only = None if self.all or isinstance(lane, TaskLane) else lane
+        self.only = (
+            None if self.all or lane.__class__ is TaskLane else lane
+        )  # Together with the caller's store.
         self.all[lane] = None
         self._on_new()
+        if len(self.all) >= self._sweep_at:
+            self.sweep()
 
     def sweep(self) -> None:
         """Let go of ended threads and tasks."""
+        self._sweep_at = 2 * len(self.all) + 16  # Sweeping may add the caller's lane.
         ended = [lane for lane in list(self.all) if lane.has_ended()]
         for lane in [lane for lane in ended if lane.open_frames()][:-ORPHAN_LIMIT]:
             for frame in lane.open_frames():
                 self._abandon(frame, "its thread or task ended without stopping it")
         for lane in ended:
             if not lane.open_frames():
-                lane.tidy()
+                lane.forget_closed_strays()
                 self.all.pop(lane, None)
         for key, lane in self._by_task.copy().items():
             if lane not in self.all and self._by_task.get(key) is lane:

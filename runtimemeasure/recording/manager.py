@@ -15,15 +15,14 @@ import numpy as np
 from runtimemeasure.backends.registry import CUDA, HOST, OPENCL
 from runtimemeasure.backends.waiting import DEFAULT_TIMEOUT_S
 from runtimemeasure.errors import TimerError
-from runtimemeasure.recording import reading, resetting
+from runtimemeasure.recording import pauses, reading, resetting
 from runtimemeasure.recording.adding import add_event, add_sample
-from runtimemeasure.recording.quick import enter, leave
+from runtimemeasure.recording.quick import enter, leave, stop
 from runtimemeasure.recording.recorder import Recorder
-from runtimemeasure.recording.scopes import OUTSIDE, Scope, host_scope
-from runtimemeasure.recording.settings import checked_count, checked_name
+from runtimemeasure.recording.scopes import OUTSIDE, Scope, new_scope
+from runtimemeasure.recording.settings import ONE, ZERO, checked_count, checked_name
 from runtimemeasure.recording.starting import begin
 from runtimemeasure.recording.steps import StepBlock
-from runtimemeasure.recording.stopping import stop
 from runtimemeasure.results.measurement import RuntimeMeasurement
 from runtimemeasure.results.report import Report
 
@@ -128,10 +127,10 @@ class RuntimeMeasurementsManager:
     def start_regular_timer(self, name: str) -> None:
         """Start timing host code."""
         recorder = self._recorder
-        if recorder.on:
-            enter(recorder, name, name)
-        elif recorder.idle:
+        if recorder.idle:
             recorder.skipped = True
+        elif recorder.on:
+            enter(recorder, name, name)
         else:
             begin(recorder, name, HOST, None, False, False, None)
 
@@ -148,7 +147,7 @@ class RuntimeMeasurementsManager:
         if recorder.idle:
             return
         frame = (recorder.lanes.only or recorder.lanes.current()).top
-        if frame.key == name and frame.run is None and calls == 1 and quantity == 0:
+        if frame.key == name and frame.run is None and calls is ONE and quantity is ZERO:
             leave(recorder, frame)
         else:
             stop(recorder, name, HOST, None, calls, quantity)
@@ -158,12 +157,12 @@ class RuntimeMeasurementsManager:
     def regular_timer(self, name: str, *, numbered: bool = False, quantity: float = 0) -> Scope:
         """A host timer as a `with` block or a decorator."""
         try:
-            scope = self._recorder.scopes[name]
-            if scope.frame is OUTSIDE and not numbered and quantity == 0:
+            scope = self._recorder.host_scopes[name]
+            if scope.frame is OUTSIDE and not numbered and quantity is ZERO:
                 return scope
         except (KeyError, TypeError):
             pass
-        return host_scope(self._recorder, name, numbered, quantity)
+        return new_scope(self._recorder, name, HOST, None, numbered, quantity)
 
     def add_sample(self, name: str, duration_ms: float, *, quantity: float = 0) -> None:
         """Add one host run that was measured elsewhere."""
@@ -233,7 +232,13 @@ class RuntimeMeasurementsManager:
         self, name: str, stream: object = None, *, numbered: bool = False, quantity: float = 0
     ) -> Scope:
         """A CUDA timer as a `with` block or a decorator."""
-        return Scope(self._recorder, name, CUDA, stream, numbered, quantity)
+        try:
+            scope = self._recorder.cuda_scopes[name]
+            if scope.frame is OUTSIDE and stream is None and not numbered and quantity is ZERO:
+                return scope
+        except (KeyError, TypeError):
+            pass
+        return new_scope(self._recorder, name, CUDA, stream, numbered, quantity)
 
     # Open timers and pauses
 
@@ -255,19 +260,14 @@ class RuntimeMeasurementsManager:
 
     def pause(self) -> None:
         """Leave the time until `resume()` out of this thread's or task's open timers and step."""
-        self._recorder.pause()
+        pauses.pause(self._recorder)
 
     def resume(self) -> None:
-        self._recorder.resume()
+        pauses.resume(self._recorder)
 
-    @contextlib.contextmanager
-    def paused(self) -> Iterator[None]:
+    def paused(self) -> contextlib.AbstractContextManager[None]:
         """`pause()` and `resume()` as a `with` block."""
-        self.pause()
-        try:
-            yield
-        finally:
-            self.resume()
+        return pauses.PauseBlock(self._recorder)
 
     # Time steps
 

@@ -43,7 +43,7 @@ class Timer:
         self.nodes: list[Node] = []
         self.pending: dict[Run, None] = {}
         self.last_ms = math.nan
-        self.last_order = -1
+        self.last_stopped = -math.inf
         # Kept only for a name with several paths.
         self.per_step: Series | None = None
         # How many measured steps its `per_step` leaves behind.
@@ -77,7 +77,6 @@ class Node:
         "ledger",
         "parent",
         "path",
-        "quick",
         "root",
         "timer",
     )
@@ -91,12 +90,11 @@ class Node:
         self.index = index
         self.children: dict[str, Node] = {}
         self.ledger = Ledger()
-        # The backend whose starts need no checks on this path, and whether that is the host.
+        # The backend whose starts need no checks on this path.
         self.checked_for: Backend | None = None
-        self.quick = False
 
     def review(self) -> None:
-        self.checked_for, self.quick = None, False
+        self.checked_for = None
 
     def add(self, run: Run, ms: float) -> None:
         """Count a run as taking `ms`."""
@@ -117,14 +115,16 @@ class Node:
             tally.covered_ms += covered if covered < ms else ms
         run.tally, run.uncovered_ms = tally, ms - covered
         tally.host_ms += run.host_ms
-        if run.calls != 1 or run.quantity:
+        # Several queues are collected in no particular order.
+        if (stopped := run.stopped) >= ledger.last_stopped:
+            ledger.last_ms, ledger.last_stopped = ms, stopped
+            if stopped >= timer.last_stopped:
+                timer.last_ms, timer.last_stopped = ms, stopped
+        if run.special:
             tally.extra_calls += run.calls - 1
             tally.quantity += run.quantity
-        # Several queues are collected in no particular order.
-        if (order := run.stop_order) >= ledger.last_order:
-            ledger.last_ms, ledger.last_order = ms, order
-            if order >= timer.last_order:
-                timer.last_ms, timer.last_order = ms, order
+            if run.numbered:
+                ledger.numbered += (run.order, ms)
         tally.values.append(ms)
         if len(tally.values) >= tally.batch:
             self.make_room(tally)
@@ -153,9 +153,9 @@ class Node:
         ledger.drops[cause] = ledger.drops[cause] + 1 if cause in ledger.drops else 1
         if run.step is not None:
             ledger.by_step[run.step] = math.nan  # That step's sum is now unknown.
-        self.lose(0, cause)
         if run.numbered and not run.warmup:
-            ledger.numbered.extend((run.order, math.nan))
+            ledger.numbered += (run.order, math.nan)
+        self.lose(0, cause)
         if not ledger.drops[cause] % BATCH:
             self.make_room(ledger.in_steps)
 

@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from runtimemeasure.recording.interrupts import entered_quietly
 from runtimemeasure.recording.runs import Interval
 from runtimemeasure.recording.tally import BATCH, Series
 
 
 class Step(Interval):
     """A step is measured, warm-up, or neither: left out of a sample, or begun in a pause."""
-
-    __slots__ = ("lane", "measured", "number", "warmup")
 
     lane: object
     number: int
@@ -48,16 +47,18 @@ class StepLog:
         self.first_started = self.loop_started = math.inf
         self.ended = self.device_ended = -math.inf
 
-    def add(self, step: Step, now: float) -> None:
-        self.seen += 1
+    @entered_quietly
+    def add(self, step: Step, now: float, ms: float) -> None:
+        self.seen += 1  # Together, down to the append.
         self.ended = now
-        if not self.loop_steps:
-            self.first_started = min(self.first_started, step.started)
-            self.loop_started = math.inf if step.warmup else step.started
+        if self.seen == 1:
+            self.first_started = step.started
         if not step.warmup:
+            if not self.loop_steps:
+                self.loop_started = step.started
             self.loop_steps += 1
         if step.measured:
-            self.durations.values.append(step.elapsed_ms(now))
+            self.durations.values.append(ms)
             if len(self.durations.values) >= BATCH:
                 self.durations.fold()
 

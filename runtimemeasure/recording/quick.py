@@ -1,19 +1,23 @@
-"""The short cut for a plain host run, in order, on a path that has been checked before.
+"""Short cuts for the common run: in order, with no extras, on a path that has been checked before.
 
-Anything else goes to `starting` and `stopping`. A Python call or attribute costs a few percent of a run
-here, which is why `leave` counts the run itself instead of making a Run for `Node.add`.
+Anything else goes to `starting` and `stopping`. Each call or attribute costs a few percent of a run here,
+which is why `leave` counts a host run itself instead of making a Run for `Node.add`.
 """
 
 from __future__ import annotations
 
 import time
 from asyncio import _get_running_loop
+from typing import Any
 
-from runtimemeasure.backends.registry import HOST
+from runtimemeasure.backends.clock import Boundary, Unreadable
+from runtimemeasure.backends.registry import HOST, Backend
+from runtimemeasure.recording.interrupts import entered_quietly
 from runtimemeasure.recording.lanes import SCOPED, Frame
 from runtimemeasure.recording.recorder import Recorder
+from runtimemeasure.recording.settings import ONE, ZERO, checked_amount
 from runtimemeasure.recording.starting import begin
-from runtimemeasure.recording.stopping import end
+from runtimemeasure.recording.stopping import end, give_up, match
 
 
 def enter(recorder: Recorder, name: str, key: object) -> Frame | None:
@@ -21,7 +25,7 @@ def enter(recorder: Recorder, name: str, key: object) -> Frame | None:
     try:
         lane = recorder.lanes.local.lane if _get_running_loop() is None else recorder.lanes.current()
         frame: Frame = lane.top.children[name]
-        if frame.node.quick and not lane.pauses:
+        if frame.node.checked_for is HOST and not lane.pauses:
             frame.started = time.perf_counter()
             frame.key = key  # Together.
             frame.run = None
@@ -34,9 +38,14 @@ def enter(recorder: Recorder, name: str, key: object) -> Frame | None:
     return begin(recorder, name, HOST, None, False, key is SCOPED, None)
 
 
+@entered_quietly
 def leave(recorder: Recorder, frame: Frame) -> None:
-    """Stop a run, with no calls or quantity."""
-    now = time.perf_counter()
+    """Stop a host run."""
+    try:
+        now = time.perf_counter()
+    except BaseException:
+        give_up(recorder, frame, None)
+        raise
     lane = frame.lane
     if frame.run is not None or lane.top is not frame:
         end(recorder, frame, 1, 0, False)
@@ -61,4 +70,53 @@ def leave(recorder: Recorder, frame: Frame) -> None:
     if recorder.counter.timeline is not None:
         recorder.counter.timeline.add(node.index, lane.track, step, frame.started, ms)
     if now >= recorder.collector.due:
-        recorder.collector.collect_some()
+        recorder.collector.collect_some(None)
+
+
+@entered_quietly
+def leave_device(recorder: Recorder, frame: Frame, hand_on: bool) -> Boundary | None:
+    """Stop a run as `end` does, with no calls or quantity."""
+    run: Any = frame.run
+    lane = frame.lane
+    if run is None or run.special or lane.top is not frame:
+        return end(recorder, frame, 1, 0, hand_on)
+    clock = run.clock
+    try:
+        run.stopped = now = time.perf_counter()
+        run.stop = mark = clock.boundary_mark() if hand_on else clock.stop_mark()
+        if not run.special:  # Or another thread has stopped it meanwhile.
+            run.host_ms = host_ms = (now - run.started) * 1e3  # Together.
+            frame.parent.covered_ms += host_ms
+            run.step = frame.step
+            run.node.timer.pending[run] = frame.run = None
+            lane.top = frame.below
+            recorder.collector.add(run, clock, now)
+            return (clock, mark, now) if hand_on else None
+    except Unreadable as error:
+        run.cause = str(error)
+    except BaseException:
+        give_up(recorder, frame, run)
+        raise
+    return end(recorder, frame, 1, 0, False)
+
+
+def stop(
+    recorder: Recorder, name: str, backend: Backend, target: object, calls: float, quantity: float
+) -> None:
+    """Stop the run that a stop call means: as a rule, the one on top."""
+    frame: Any = (recorder.lanes.only or recorder.lanes.current()).top
+    if (
+        frame.key != name
+        or frame.backend is not backend
+        or (target is not None and target is not frame.source)
+    ):
+        frame = match(recorder, name, backend, target)
+    if frame is None:
+        pass
+    elif calls is ONE and quantity is ZERO:
+        leave_device(recorder, frame, False)
+    else:
+        calls, quantity = checked_amount(calls, "calls", name), checked_amount(quantity, "quantity", name)
+        end(recorder, frame, calls, quantity, False)
+    if not recorder.on:
+        recorder.switch()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
 import time
@@ -43,15 +44,15 @@ def read(
 
     # Warnings come first, so that one raised as an error loses nothing to a reset.
     _wait(recorder, chosen(), checked_timeout(timeout))
-    with book.lock:
+    with book.lock, resetting.undone_if_interrupted(recorder) if reset else contextlib.nullcontext():
         try:
             steps.reading = True
             report = _snapshot(recorder, chosen(), reset, whole=name is None)
         finally:
             steps.reading = False
-    if name is not None:
-        return report
-    return replace(report, user_metadata=ReadOnly(metadata), machine=ReadOnly(machine.describe()))
+        if name is not None:
+            return report
+        return replace(report, user_metadata=ReadOnly(metadata), machine=ReadOnly(machine.describe()))
 
 
 def _wait(recorder: Recorder, timers: list[Timer], timeout: float | None) -> None:
@@ -108,7 +109,7 @@ def _snapshot(recorder: Recorder, timers: list[Timer], reset: bool, whole: bool)
 
 
 def _has_runs(m: RuntimeMeasurement) -> bool:
-    return bool(m.count or m.drop_causes or m.pending or m.open or m.warmup_count)
+    return bool(m.count or m.drop_causes or m.pending or m.open or m.warmup_count or m.per_step.total_ms)
 
 
 def _with_parents(nodes: Iterable[Node]) -> set[Node]:
@@ -184,7 +185,7 @@ def _read_path(node: Node, ledger: Ledger, **unfinished: Any) -> RuntimeMeasurem
 def _numbered(ledgers: list[Ledger], unfinished: list[Run]) -> tuple[float, ...]:
     if not any(ledger.numbered for ledger in ledgers):
         return ()
-    pairs = np.concatenate([np.frombuffer(ledger.numbered[:]) for ledger in ledgers]).reshape(-1, 2)
+    pairs = np.concatenate([ledger.numbered[:] for ledger in ledgers]).reshape(-1, 2)
     last = pairs[:, 0].max()
     pairs = np.vstack([pairs, *((run.order, math.nan) for run in unfinished if run.order < last)])
     return tuple(pairs[pairs[:, 0].argsort(), 1].tolist())

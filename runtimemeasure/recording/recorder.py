@@ -6,18 +6,16 @@ import functools
 import time
 from typing import TYPE_CHECKING
 
-from runtimemeasure.errors import TimerError
 from runtimemeasure.recording.collector import Collector
 from runtimemeasure.recording.counting import Counter, Replays
-from runtimemeasure.recording.lanes import Frame, Lane, Lanes
+from runtimemeasure.recording.lanes import Lanes
 from runtimemeasure.recording.paths import Book
-from runtimemeasure.recording.runs import Interval
 from runtimemeasure.recording.settings import Settings
 from runtimemeasure.recording.steps import Steps
 from runtimemeasure.recording.stopping import abandon
 
 if TYPE_CHECKING:
-    from runtimemeasure.recording.scopes import HostScope
+    from runtimemeasure.recording.scopes import Scope
 
 
 class Recorder:
@@ -26,13 +24,14 @@ class Recorder:
         "book",
         "collector",
         "counter",
+        "cuda_scopes",
         "enabled",
+        "host_scopes",
         "idle",
         "lanes",
         "on",
         "paused_in_parent",
         "replays",
-        "scopes",
         "settings",
         "skipped",
         "step",
@@ -60,7 +59,9 @@ class Recorder:
         self.counter = Counter(self.settings)
         self.collector = Collector(self.counter, self.steps.note_device_work)
         self.replays: dict[tuple[object, ...], Replays] = {}
-        self.scopes: dict[str, HostScope] = {}
+        # Plain scopes by name, kept because making one costs half a run.
+        self.host_scopes: dict[str, Scope] = {}
+        self.cuda_scopes: dict[str, Scope] = {}
 
     def set_enabled(self, enabled: bool) -> None:
         if enabled and self.steps.log.origin is None:
@@ -83,29 +84,3 @@ class Recorder:
                 return
             lane.skipped.clear()
         self.idle = len(self.lanes.all) <= 1 and not self.on
-
-    def pause(self) -> None:
-        lane = self.lanes.current()
-        lane.pauses += 1
-        if lane.pauses == 1:
-            now = time.perf_counter()
-            for interval in self._intervals(lane):
-                interval.pause(now)
-
-    def resume(self) -> None:
-        lane = self.lanes.current()
-        if not lane.pauses:
-            if self.enabled and not self.paused_in_parent:
-                raise TimerError(
-                    "resume() has no pause() to end in this thread or task. Use `with paused():`."
-                )
-            return
-        lane.pauses -= 1
-        if not lane.pauses:
-            now = time.perf_counter()
-            for interval in self._intervals(lane):
-                interval.resume(now)
-
-    def _intervals(self, lane: Lane) -> list[Interval]:
-        step = self.steps.current
-        return [*map(Frame.detail, lane.open_frames()), *([step] if step and step.lane is lane else [])]

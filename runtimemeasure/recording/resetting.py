@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -27,8 +29,11 @@ def begin_interval(recorder: Recorder, now: float) -> None:
 
 def take_ledgers(timer: Timer, open_frames: list[Frame], steps_before: int) -> list[Ledger]:
     """Give a name's paths new ledgers, which carry on the sums of unsettled steps, and return the old."""
+    # Only a special run can become the first.
     for frame in open_frames:
-        frame.detail()  # It may become the first run.
+        frame.detail()
+    for run in list(timer.pending):
+        run.make_special()
     taken = []
     for node in timer.nodes:
         fresh = Ledger()
@@ -39,6 +44,26 @@ def take_ledgers(timer: Timer, open_frames: list[Frame], steps_before: int) -> l
     timer.per_step = timer.per_step and Series()
     timer.steps_before = steps_before
     return taken
+
+
+@contextlib.contextmanager
+def undone_if_interrupted(recorder: Recorder) -> Iterator[None]:
+    """Put back what a report took, if it never reaches its caller."""
+    book, steps, counter = recorder.book, recorder.steps, recorder.counter
+    whole = steps.log, book.steps_before, counter.slices, counter.timeline
+    timers = [(timer, timer.per_step, timer.steps_before) for timer in book.timers.values()]
+    ledgers = [(node, node.ledger) for node in book.nodes]
+    try:
+        yield
+    except BaseException:
+        steps.log, book.steps_before, counter.slices, counter.timeline = whole
+        for timer, series, steps_before in timers:
+            timer.per_step, timer.steps_before = series, steps_before
+        for node, ledger in ledgers:
+            later, node.ledger = node.ledger, ledger
+            if later is not ledger:
+                ledger.absorb(later)
+        raise
 
 
 def reset(recorder: Recorder, name: str | None) -> None:
@@ -70,7 +95,7 @@ def _replant(recorder: Recorder) -> None:
     """Start a new tree of paths, with only the open timers in it."""
     book = recorder.book
     book.clear()
-    recorder.scopes = {}
+    recorder.host_scopes, recorder.cuda_scopes = {}, {}
     recorder.lanes.root = book.root
     for lane in list(recorder.lanes.all):
         for frame in (lane.base, *lane.stack(), *lane.strays):

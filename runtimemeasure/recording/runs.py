@@ -9,17 +9,14 @@ from runtimemeasure.backends.clock import Clock, Mark, Unreadable
 from runtimemeasure.recording.paths import Node
 from runtimemeasure.recording.tally import Tally
 
-orders = itertools.count()
+_orders = itertools.count()
 
 
 class Interval:
     """Host time, less its pauses."""
 
-    __slots__ = ("paused_at", "paused_s", "started")
-
-    started: float
-    paused_at: float | None
-    paused_s: float
+    started = paused_s = 0.0
+    paused_at: float | None = None
 
     def pause(self, now: float) -> None:
         self.paused_at = now
@@ -35,55 +32,45 @@ class Interval:
 
 
 class Run(Interval):
-    """A run from its start until it is counted or dropped. `clock` is None on the host."""
+    """A run from its start until it is counted or dropped. Its defaults live on the class, to be free."""
 
-    __slots__ = (
-        "calls",
-        "cause",
-        "clock",
-        "covered_ms",
-        "gaps",
-        "host_ms",
-        "node",
-        "numbered",
-        "nvtx_range",
-        "open",
-        "order",
-        "parent",
-        "quantity",
-        "start",
-        "step",
-        "stop",
-        "stop_order",
-        "tally",
-        "uncovered_ms",
-        "warmup",
-    )
+    node: Node
+    # None on the host.
+    clock: Clock | None = None
+    start: Mark = None
+    stop: Mark = None
+    # The device run whose self time this one is taken from.
+    parent: Run | None = None
+    step: int | None = None
+    open = True
+    stopped = host_ms = covered_ms = 0.0
+    # A host time just before the start mark was queued, where the run may need placing in time.
+    queued_at: float | None = None
+    # Where it was counted, and how much of it a late child can still take.
+    tally: Tally | None = None
+    uncovered_ms = 0.0
 
-    tally: Tally | None
-    uncovered_ms: float
+    # The attributes below are looked at only in a special run.
+    special = numbered = warmup = False
+    order = 0
+    calls: float = 1
+    quantity: float = 0
+    # Why it will be dropped.
+    cause: str | None = None
+    # The marks of each pause and resume, in turn.
+    gaps: tuple[Mark, ...] = ()
+    nvtx_range: Any = None
 
-    def __init__(self, node: Node, clock: Clock | None, numbered: bool) -> None:
-        self.node = node
-        self.clock = clock
-        self.numbered = numbered
-        self.order = self.stop_order = next(orders)
-        self.open = True
-        self.warmup = False
-        self.started = self.paused_s = self.host_ms = self.covered_ms = 0.0
-        self.paused_at = self.tally = None
-        self.calls: float = 1
-        self.quantity: float = 0
-        self.step: int | None = None
-        # Why it will be dropped.
-        self.cause: str | None = None
-        self.start: Mark = None
-        self.stop: Mark = None
-        # The marks of each pause and resume, in turn.
-        self.gaps: tuple[Mark, ...] = ()
-        # The device run whose self time this one is taken from.
-        self.parent: Run | None = None
-        self.nvtx_range: Any = None
+    @classmethod
+    def new_special(cls, node: Node, clock: Clock | None, numbered: bool) -> Run:
+        run = cls()
+        run.node, run.clock, run.numbered = node, clock, numbered
+        run.special, run.order = True, next(_orders)
+        return run
+
+    def make_special(self) -> None:
+        if not self.special:
+            self.special, self.order = True, next(_orders)
 
     def pause(self, now: float) -> None:
         super().pause(now)
@@ -112,6 +99,12 @@ class Run(Interval):
             total += ms
         return total
 
+    def began(self, clock: Clock) -> float:
+        """When a finished run began on its device, by the host's clock."""
+        return clock.host_time(
+            self.start, self.stop, self.started if self.queued_at is None else self.queued_at
+        )
+
     def cover(self, ms: float) -> None:
         """Take a child's time out of this run's self time, even after this run has been counted."""
         if self.tally is None:
@@ -122,12 +115,10 @@ class Run(Interval):
 
     def release(self) -> None:
         """Let go of the device."""
-        clock, start, stop = self.clock, self.start, self.stop
+        clock, marks = self.clock, (self.start, self.stop, *self.gaps)
         self.start = self.stop = self.clock = self.parent = None
-        if clock is not None and clock.pools_marks:
-            for mark in (start, stop, *self.gaps):
-                if mark is not None:
-                    clock.release(mark)
+        if clock is not None:
+            clock.release(marks)
 
     def forget(self) -> None:
         self.open = False

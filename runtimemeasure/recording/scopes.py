@@ -7,12 +7,14 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+from runtimemeasure.backends.clock import Boundary
 from runtimemeasure.backends.registry import HOST, Backend
 from runtimemeasure.errors import TimerError
+from runtimemeasure.recording.interrupts import entered_quietly
 from runtimemeasure.recording.lanes import SCOPED, Frame, Lane
-from runtimemeasure.recording.quick import enter, leave
+from runtimemeasure.recording.quick import enter, leave, leave_device
 from runtimemeasure.recording.recorder import Recorder
-from runtimemeasure.recording.settings import checked_amount, checked_name
+from runtimemeasure.recording.settings import ZERO, checked_amount, checked_name
 from runtimemeasure.recording.starting import begin
 from runtimemeasure.recording.stopping import end
 
@@ -52,7 +54,7 @@ class Scope:
         self._others: tuple[tuple[Lane, Scope], ...] = ()
 
     def __enter__(self) -> Scope:
-        if self.frame is not OUTSIDE:
+        if self.frame is not OUTSIDE or self._others:
             return self._enter_again()
         self.frame = None
         recorder = self._recorder
@@ -60,7 +62,7 @@ class Scope:
             recorder.skipped = True
             return self
         try:
-            if self._quantity != 0 and recorder.on:
+            if self._quantity is not ZERO and recorder.on:
                 self._stage_quantity = checked_amount(self._quantity, "quantity", self._name)
             self.frame = begin(recorder, self._name, self._backend, self._target, self._numbered, True, None)
         except BaseException:
@@ -68,12 +70,20 @@ class Scope:
             raise
         return self
 
+    @entered_quietly
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         if self._others and self._exit_other():
             return
-        frame, quantity, self.frame, self._stage_quantity = self.frame, self._stage_quantity, OUTSIDE, 0
+        frame, self.frame = self.frame, OUTSIDE
         if frame is not None:
-            end(self._recorder, frame, 1, quantity, False)
+            self._end_stage(frame, False)
+
+    @entered_quietly
+    def _end_stage(self, frame: Frame, hand_on: bool) -> Boundary | None:
+        if not self._stage_quantity:
+            return leave_device(self._recorder, frame, hand_on)
+        quantity, self._stage_quantity = self._stage_quantity, 0
+        return end(self._recorder, frame, 1, quantity, hand_on)
 
     def _copy(self) -> Scope:
         return type(self)(
@@ -107,14 +117,16 @@ class Scope:
             if not recorder.on:
                 return
             raise TimerError(f"next({checked_name(name)!r}) came outside the block of timer {self._name!r}.")
-        quantity, self.frame, self._stage_quantity = self._stage_quantity, None, 0
+        self.frame = None
         if frame is not None:
-            boundary = end(recorder, frame, 1, quantity, True)
-        try:
-            self.frame = begin(recorder, name, self._backend, self._target, self._numbered, True, boundary)
-        finally:
-            if boundary is not None:
-                boundary[0].release(boundary[1])
+            boundary = self._end_stage(frame, True)
+        self.frame = frame = begin(
+            recorder, name, self._backend, self._target, self._numbered, True, boundary
+        )
+        if boundary is not None and (
+            frame is None or frame.run is None or frame.run.start is not boundary[1]
+        ):
+            boundary[0].release((boundary[1],))
 
     def add_quantity(self, quantity: float) -> None:
         """Add bytes, items or iterations to the current stage."""
@@ -140,6 +152,7 @@ class Scope:
     def _wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def timed(*args: Any, **kwargs: Any) -> Any:
             if self._recorder.idle:
+                self._recorder.skipped = True
                 return function(*args, **kwargs)
             with self._copy():
                 return function(*args, **kwargs)
@@ -160,7 +173,7 @@ class HostScope(Scope):
     __slots__ = ()
 
     def __enter__(self) -> Scope:
-        if self.frame is not OUTSIDE or not self._recorder.on:
+        if self.frame is not OUTSIDE or self._others or not self._recorder.on:
             return Scope.__enter__(self)
         self.frame = None
         try:
@@ -170,6 +183,7 @@ class HostScope(Scope):
             raise
         return self
 
+    @entered_quietly
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         frame = self.frame
         if self._others or self._stage_quantity:
@@ -182,7 +196,10 @@ class HostScope(Scope):
         recorder, name = self._recorder, self._name
 
         def timed(*args: Any, **kwargs: Any) -> Any:
-            frame = enter(recorder, name, SCOPED) if recorder.on else None
+            if not recorder.on:
+                recorder.skipped = True
+                return function(*args, **kwargs)
+            frame = enter(recorder, name, SCOPED)
             try:
                 return function(*args, **kwargs)
             finally:
@@ -192,11 +209,13 @@ class HostScope(Scope):
         return timed
 
 
-def host_scope(recorder: Recorder, name: str, numbered: bool, quantity: float) -> Scope:
-    """A new host scope. A plain one for a known name is kept for reuse, as making it costs half a run."""
-    if numbered or quantity != 0:
-        return Scope(recorder, name, HOST, None, numbered, quantity)
-    scope = HostScope(recorder, name, HOST, None, False, 0)
+def new_scope(
+    recorder: Recorder, name: str, backend: Backend, target: object, numbered: bool, quantity: float
+) -> Scope:
+    """A host or CUDA scope. A plain one of a known name is kept for reuse."""
+    if target is not None or numbered or quantity is not ZERO:
+        return Scope(recorder, name, backend, target, numbered, quantity)
+    scope = (HostScope if backend is HOST else Scope)(recorder, name, backend, None, False, 0)
     if isinstance(name, str) and name in recorder.book.timers:
-        recorder.scopes[name] = scope
+        (recorder.host_scopes if backend is HOST else recorder.cuda_scopes)[name] = scope
     return scope

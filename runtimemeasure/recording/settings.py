@@ -10,6 +10,9 @@ from typing import Any
 from runtimemeasure.errors import TimerError
 from runtimemeasure.optional import require
 
+# The defaults of `calls` and `quantity`. Anything else, even if equal, is checked before it is used.
+ONE, ZERO = 1, 0
+
 # Thirty thousand years. Anything longer is a mistake, and its square could overflow.
 _LONGEST_MS = 1e15
 

@@ -18,9 +18,6 @@ from runtimemeasure.recording.runs import Run
 from runtimemeasure.recording.settings import checked_name
 from runtimemeasure.recording.stopping import RESTARTED, abandon
 
-# A start collects only when that is overdue: a stop is the better moment, with the device busy.
-_OVERDUE_S = 5e-3
-
 
 def begin(
     recorder: Recorder,
@@ -45,19 +42,26 @@ def begin(
         checked = frame.node.checked_for is backend
     except (KeyError, TypeError):
         checked = False
-    if checked:
-        run = Run(frame.node, clock, numbered)
-    else:
+    if not checked:
         frame, run = _admit(recorder, lane, name, backend, clock, numbered, scoped)
+    elif numbered or clock is None or clock.captures:
+        run = Run.new_special(frame.node, clock, numbered)
+    else:
+        run = Run()
+        run.node, run.clock = frame.node, clock
     if clock is not None and not frame.repeat:
-        # Runs that have finished can no longer be read once the work that comes next has faulted.
-        if boundary is None and (
-            not checked or time.perf_counter() - _OVERDUE_S > recorder.collector.due > 0
-        ):
-            recorder.collector.collect_some()
-        link(recorder, run, clock, frame.parent)
-        if run.cause is None:
-            _mark_start(recorder, run, clock, boundary)
+        try:
+            if frame.parent.run is not None or recorder.collector.size >= PENDING_LIMIT:
+                link(recorder, run, clock, frame.parent)
+            if boundary is not None and (boundary[0] is clock or clock.continues(boundary[0])):
+                _, run.start, run.queued_at = boundary
+            if not checked or recorder.steps.current is not None or recorder.counter.timeline is not None:
+                _prepare_mark(recorder, run, clock, checked)
+            if run.start is None:
+                run.start = clock.start_mark()
+        except Unreadable as error:
+            run.make_special()
+            run.cause = run.cause or str(error)
     frame.started = run.started = time.perf_counter()
     frame.key = SCOPED if scoped else name if frame.reusable else CONTESTED  # Together.
     frame.run = run
@@ -140,7 +144,7 @@ def new_run(
     """Find a run's path, decide whether it is a warm-up, and whether the next must come this way too."""
     book, counter, settings = recorder.book, recorder.counter, recorder.settings
     node = book.place(top.node, name, backend)
-    run = Run(node, clock, numbered)
+    run = Run.new_special(node, clock, numbered)
     if node is book.beyond_limit:
         run.node, run.cause = book.stand_in(name), TOO_MANY_PATHS
     elif counted:
@@ -149,15 +153,17 @@ def new_run(
             run.warmup |= recorder.steps.warming
         timer = node.timer
         special = timer.strays or timer.definition.level is not None or settings.verbose or settings.nvtx
+        special = special or settings.fence
         if not (special or recorder.steps.warming or counter.owes_warmup(timer)):
-            node.checked_for, node.quick = backend, backend is HOST
+            node.checked_for = backend if node.root is book.root else None  # Unless a reset came meanwhile.
     return run
 
 
 def link(recorder: Recorder, run: Run, clock: Clock, parent: Frame) -> None:
     """Check that there is room for a device run, and find the run whose self time it is part of."""
     if recorder.collector.size >= PENDING_LIMIT and not clock.captures:
-        run.cause = TOO_MANY_PENDING
+        recorder.collector.collect_some(None)
+        raise Unreadable(TOO_MANY_PENDING)
     outer = parent.run
     if (
         outer is not None
@@ -167,16 +173,15 @@ def link(recorder: Recorder, run: Run, clock: Clock, parent: Frame) -> None:
         run.parent = outer
 
 
-def _mark_start(recorder: Recorder, run: Run, clock: Clock, boundary: Boundary | None) -> None:
-    try:
-        if recorder.steps.current is not None or recorder.counter.timeline is not None:
-            clock.align()
-        if boundary is not None and (boundary[0] is clock or clock.continues(boundary[0])):
-            clock.share(boundary[1])
-            run.start = boundary[1]
-            return
+def _prepare_mark(recorder: Recorder, run: Run, clock: Clock, checked: bool) -> None:
+    if not checked and run.start is None:
+        if run.cause is not None:
+            raise Unreadable(run.cause)
+        # Runs that have finished cannot be read once the device has faulted, and new work is the likeliest to.
+        recorder.collector.collect_some(None)
         if recorder.settings.fence and not clock.captures:
             wait_until_idle(clock, DEFAULT_TIMEOUT_S)
-        run.start = clock.start_mark()
-    except Unreadable as error:
-        run.cause = str(error)
+    if recorder.steps.current is not None or recorder.counter.timeline is not None:
+        clock.align()
+        if run.start is None:
+            run.queued_at = time.perf_counter()

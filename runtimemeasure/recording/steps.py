@@ -71,7 +71,7 @@ class Steps:
             recorder.book.review()
         if self.sitting_out is sampled:
             self._sit_out(not sampled)
-        step.paused_at, step.paused_s, step.started = None, 0.0, time.perf_counter()
+        step.started = time.perf_counter()
         self.current, self._recorder.step = step, step.number if step.measured else None
         return step
 
@@ -80,13 +80,14 @@ class Steps:
         now = time.perf_counter()
         if step is None or step is not self.current:
             return
+        ms = step.elapsed_ms(now) if step.measured else 0.0
         self.current = self._recorder.step = None  # Together.
         self.count += 1
         self.measured += step.measured
         if step.warmup:
             self._warmups_served += 1
             self.warming = False
-        self.log.add(step, now)
+        self.log.add(step, now, ms)
         if self.sitting_out and not sitting_out:
             self._sit_out(False)
         if step.measured and (timeline := self._recorder.counter.timeline):
@@ -126,7 +127,11 @@ class Steps:
                 yield item
                 del item  # The loop may want its memory for the next.
         finally:
-            self._recorder.steps.end(step)
+            steps = self._recorder.steps
+            steps.end(step)
+            if steps.current is None:  # Ctrl-C may have come between two steps.
+                steps.sitting_out = False
+                self._recorder.switch()
 
     def _warming_next(self) -> bool:
         if self.current is not None and self.current.warmup:
@@ -144,7 +149,7 @@ class Steps:
     def note_device_work(self, run: Run, clock: Clock, span_ms: float) -> None:
         """Let a step's device work extend the loop. While another step is open, the loop goes on anyway."""
         if self.current is None and (run.step is not None or run.started <= self.log.ended):
-            ended = clock.host_time(run.start, run.stop, run.started) + span_ms / 1e3
+            ended = run.began(clock) + span_ms / 1e3
             self.log.device_ended = max(self.log.device_ended, ended)
 
     def settle(self, timer: Timer) -> None:

@@ -11,9 +11,10 @@ from runtimemeasure.backends.replays import CapturingClock
 from runtimemeasure.backends.waiting import DEFAULT_TIMEOUT_S, wait_for
 from runtimemeasure.recording import pairing
 from runtimemeasure.recording.counting import Replays
+from runtimemeasure.recording.interrupts import entered_quietly
 from runtimemeasure.recording.lanes import Frame, Lane
-from runtimemeasure.recording.runs import Run, orders
-from runtimemeasure.recording.settings import checked_amount, checked_name
+from runtimemeasure.recording.runs import Run
+from runtimemeasure.recording.settings import checked_name
 
 if TYPE_CHECKING:
     from runtimemeasure.recording.recorder import Recorder
@@ -22,20 +23,8 @@ RESTARTED = "it was started again before it was stopped"
 INTERRUPTED = "an exception interrupted its stop"
 
 
-def stop(
-    recorder: Recorder, name: str, backend: Backend, target: object, calls: float, quantity: float
-) -> None:
-    """Stop the run that a stop call means."""
-    frame = (recorder.lanes.only or recorder.lanes.current()).top
-    if frame.key == name and frame.backend is backend and (target is None or target is frame.source):
-        end(recorder, frame, calls, quantity, False)
-    elif found := _match(recorder, name, backend, target):
-        end(recorder, found, calls, quantity, False)
-    if not recorder.on:
-        recorder.switch()
-
-
-def _match(recorder: Recorder, name: str, backend: Backend, target: object) -> Frame | None:
+def match(recorder: Recorder, name: str, backend: Backend, target: object) -> Frame | None:
+    """The open run that a stop call means, or None if its start was skipped."""
     lane = recorder.lanes.current()
     found = pairing.matching(lane.open_frames(), name, backend, target)
     if not found and name in lane.skipped:
@@ -55,17 +44,14 @@ def _match(recorder: Recorder, name: str, backend: Backend, target: object) -> F
     raise pairing.no_match(name, len(found), recorder.lanes.open_frames())
 
 
+@entered_quietly
 def end(recorder: Recorder, frame: Frame, calls: float, quantity: float, hand_on: bool) -> Boundary | None:
-    """Stop a frame's run. With `hand_on`, the caller gets a use of its stop mark, and must release it."""
-    now = time.perf_counter()
-    run = frame.run or frame.detail()
-    if calls != 1 or quantity != 0:
-        run.calls, run.quantity = (
-            checked_amount(calls, "calls", frame.name),
-            checked_amount(quantity, "quantity", frame.name),
-        )
-    boundary, clock = None, run.clock
+    """Stop a frame's run. With `hand_on`, return a use of its stop mark, for the next run to take or release."""
+    run = boundary = None
     try:
+        now = time.perf_counter()
+        run = frame.detail()
+        run.calls, run.quantity, clock = calls, quantity, run.clock
         if not _take(recorder, frame, run, now):
             return None
         if clock is not None and run.cause is None:
@@ -79,12 +65,17 @@ def end(recorder: Recorder, frame: Frame, calls: float, quantity: float, hand_on
             frame.parent = frame.lane.base  # Or overlapping timers would chain up for ever.
         hand_over(recorder, run, frame.lane, now)
     except BaseException:
-        if run in run.node.timer.pending:
-            run.node.leave_out(run, INTERRUPTED)
+        give_up(recorder, frame, run)
         raise
-    if now >= recorder.collector.due:
-        recorder.collector.collect_some(run)
     return boundary
+
+
+def give_up(recorder: Recorder, frame: Frame, run: Run | None) -> None:
+    """Drop the run whose stop was interrupted, wherever it had got to."""
+    if frame.open and frame in (*frame.lane.stack(), *frame.lane.strays):
+        abandon(recorder, frame, INTERRUPTED)
+    elif run is not None and not frame.repeat:
+        run.node.leave_out(run, run.cause or INTERRUPTED)
 
 
 def abandon(recorder: Recorder, frame: Frame, cause: str) -> None:
@@ -96,9 +87,10 @@ def abandon(recorder: Recorder, frame: Frame, cause: str) -> None:
         if _take(recorder, frame, run, time.perf_counter()):
             frame.parent.covered_ms += frame.covered_ms
             frame.parent = frame.lane.base
-    finally:
-        if run in run.node.timer.pending:
             hand_over(recorder, run, frame.lane, 0.0)
+    except BaseException:
+        give_up(recorder, frame, run)
+        raise
 
 
 def _take(recorder: Recorder, frame: Frame, run: Run, now: float) -> bool:
@@ -108,7 +100,7 @@ def _take(recorder: Recorder, frame: Frame, run: Run, now: float) -> bool:
     own = in_order or _loosen(recorder, frame, run, now)
     if not frame.open:
         return False
-    run.step = frame.step  # Together: a run is always on a lane or pending.
+    run.step, run.stopped = frame.step, now  # Together: a run is always on a lane or pending.
     if run.clock is None:
         run.covered_ms = frame.covered_ms
     if not frame.repeat:
@@ -120,7 +112,6 @@ def _take(recorder: Recorder, frame: Frame, run: Run, now: float) -> bool:
         frame.open = False
         if own:
             lane.tidy()
-    run.stop_order = next(orders)
     if run.nvtx_range is not None:
         run.nvtx_range[0].end_range(run.nvtx_range[1])
     return not frame.repeat
@@ -131,7 +122,7 @@ def _loosen(recorder: Recorder, frame: Frame, run: Run, now: float) -> bool:
     lane = frame.lane
     own = lane is recorder.lanes.current()
     frame.retire()
-    if frame.open and lane.top is not frame:
+    if frame.open and (lane.top is not frame or lane.strays):
         frames = lane.open_frames()
         # Its own thread may have stopped it since it was matched.
         frame.open = frame.repeat or frame in frames
@@ -147,12 +138,12 @@ def _mark_stop(recorder: Recorder, run: Run, clock: Clock, hand_on: bool) -> Bou
     try:
         if clock.captures:
             return _capture(recorder, run, cast(CapturingClock, clock), hand_on)
-        run.stop = clock.start_mark() if hand_on else clock.stop_mark()
+        if hand_on and not recorder.settings.fence:
+            run.stop = clock.boundary_mark()
+            return clock, run.stop, run.stopped
+        run.stop = clock.stop_mark()
         if recorder.settings.fence:
             wait_for(clock, run.stop, DEFAULT_TIMEOUT_S)
-        elif hand_on:
-            clock.share(run.stop)
-            return clock, run.stop
     except Unreadable as error:
         run.cause = str(error)
     return None
@@ -167,7 +158,7 @@ def _capture(recorder: Recorder, run: Run, clock: CapturingClock, hand_on: bool)
     run.node.timer.captured = True
     recorder.collector.watch(clock)
     run.forget()
-    return clock, mark
+    return clock, mark, run.stopped
 
 
 def hand_over(recorder: Recorder, run: Run, lane: Lane, now: float) -> None:
@@ -177,7 +168,10 @@ def hand_over(recorder: Recorder, run: Run, lane: Lane, now: float) -> None:
         run.release()
     elif run.clock is not None:
         recorder.collector.add(run, run.clock, now)
+        return
     else:
         recorder.counter.count(run, run.host_ms)
         if recorder.counter.timeline is not None:
             recorder.counter.place(run, lane.track, run.started, (now - run.started) * 1e3)
+    if now >= recorder.collector.due:
+        recorder.collector.collect_some(None)

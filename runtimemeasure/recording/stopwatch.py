@@ -42,7 +42,7 @@ class _Point:
 
     def __del__(self) -> None:
         if self.clock is not None and self.mark is not None:
-            self.clock.release(self.mark)
+            self.clock.release((self.mark,))
 
 
 def _clock_of(on: object) -> Clock | None:

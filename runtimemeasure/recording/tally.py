@@ -9,7 +9,6 @@ from __future__ import annotations
 import itertools
 import math
 import struct
-from array import array
 
 import numpy as np
 
@@ -84,6 +83,13 @@ class Tally(Series):
         self.extra_calls: float = 0
         self.quantity: float = 0
 
+    def absorb(self, later: Tally) -> None:
+        self.values += later.values
+        self._folded = Statistics.merge((self._folded, later._folded))
+        self._folded_length += later._folded_length
+        for name in Tally.__slots__:
+            setattr(self, name, getattr(self, name) + getattr(later, name))
+
     def sums(self, runs: Statistics, on_host: bool) -> Sums:
         return Sums(
             total_ms=runs.total_ms,
@@ -104,7 +110,7 @@ class Ledger:
         "first_order",
         "in_steps",
         "last_ms",
-        "last_order",
+        "last_stopped",
         "numbered",
         "outside_steps",
         "per_step",
@@ -118,9 +124,18 @@ class Ledger:
         self.by_step: dict[int, float] = {}
         self.per_step = Series()
         # Pairs of start order and duration.
-        self.numbered = array("d")
+        self.numbered: list[float] = []
         self.drops: dict[str, int] = {}
         self.warmup_count = 0
         self.first_order = math.inf
-        self.last_order = -1
+        self.last_stopped = -math.inf
         self.first_ms = self.last_ms = math.nan
+
+    def absorb(self, later: Ledger) -> None:
+        """Take over the runs of the ledger that briefly replaced this one."""
+        self.outside_steps.absorb(later.outside_steps)
+        self.in_steps.absorb(later.in_steps)
+        self.numbered += later.numbered
+        self.warmup_count += later.warmup_count
+        for cause, count in later.drops.items():
+            self.drops[cause] = self.drops.get(cause, 0) + count

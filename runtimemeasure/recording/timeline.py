@@ -16,6 +16,8 @@ from runtimemeasure.results.timeline import NONE, SLICE, Timeline, Track
 LIMIT = 1_000_000
 STEPS = Track("Steps", "host")
 
+# Each short-lived task has a track of its own, so later ones share.
+_TRACK_LIMIT = 10_000
 _CHUNK = 4096
 _CHUNK_BYTES = _CHUNK * SLICE.itemsize
 _pack = struct.Struct("<iiqdd").pack
@@ -24,22 +26,32 @@ _pack = struct.Struct("<iiqdd").pack
 class TimelineRecorder:
     """Slices as SLICE rows, except that `start_ms` holds `perf_counter` seconds until they are read."""
 
-    __slots__ = ("_chunk", "_chunks", "_tracks")
+    __slots__ = ("_chunk", "_chunks", "_rows", "_tracks")
 
     def __init__(self) -> None:
         self._chunk = bytearray()
         self._chunks = deque([self._chunk], maxlen=LIMIT // _CHUNK + 2)
-        self._tracks: dict[Track, int] = {}
+        self._tracks: list[Track] = []
+        self._rows: dict[str, int] = {}
 
     def add(self, path: int, track: Track, step: int | None, started: float, ms: float) -> None:
         try:
-            row = self._tracks[track]
+            row = self._rows[track[0]]
         except KeyError:
-            row = self._tracks.setdefault(track, len(self._tracks))
+            row = self._add_track(track)
         self._chunk += _pack(path, row, NONE if step is None else step, started, ms)
         if len(self._chunk) >= _CHUNK_BYTES:
             self._chunk = bytearray()
             self._chunks.append(self._chunk)
+
+    def _add_track(self, track: Track) -> int:
+        if len(self._tracks) >= _TRACK_LIMIT:
+            track = Track(f"Further {track.backend} tracks", track.backend)
+        row = len(self._tracks)
+        if track.name not in self._rows:  # Together.
+            self._rows[track.name] = row
+            self._tracks.append(track)
+        return self._rows[track.name]
 
     def forget(self, unwanted: Callable[[NDArray[np.void]], NDArray[np.bool_]]) -> None:
         for chunk in list(self._chunks):
