@@ -23,7 +23,7 @@ def kernel_of(us):
 
 def regions(us):
     manager, kernel, finish = enabled_manager(), kernel_of(us), runtime.deviceSynchronize
-    pool = [runtime.eventCreate() for _ in range(4000)]
+    pool = [runtime.eventCreate() for _ in range(20_000)]
 
     def untimed(count):
         for _ in range(count):
@@ -92,7 +92,7 @@ def regions(us):
         "floor: two events, never read": bare_events(2),
         "floor: one event, never read": bare_events(1),
     }
-    added = compare(f"CUDA, {us} us kernel", untimed, methods, count=2000, rounds=9 if us <= 100 else 3)
+    added = compare(f"CUDA, {us} us kernel", untimed, methods, count=200_000 // max(us, 20), rounds=5)
     synchronised, afresh, plain, staged, sample, *_ = added.values()
     if us in (20, 100):
         target("start and stop / synchronising", plain / synchronised, 1 / 3)

@@ -100,7 +100,7 @@ def regions(queue, us):
         "finish() at both ends, host clock": host_clock,
         "floor: two markers, never read": bare_markers,
     }
-    added = compare(f"OpenCL, {us} us kernel", untimed, methods, count=2000)
+    added = compare(f"OpenCL, {us} us kernel", untimed, methods, count=2000, rounds=7)
     if "NVIDIA" not in queue.device.platform.name:
         return
     fast, plain, _, event, run, *_ = added.values()
@@ -108,7 +108,7 @@ def regions(queue, us):
     target("add_cl_event / FAST", event / fast, 1 / 10)
     target("us for run", run, 3)
     kernel_of(queue, 20_000)()
-    for _ in range(200):
+    for _ in range(31):
         with manager.cl_timer("known", queue):
             last = kernel()
     error = manager.get_timing("known").median_ms * 1e3 - own_us(last)

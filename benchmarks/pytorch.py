@@ -3,9 +3,11 @@
 import importlib.util
 import time
 
+from cupy.cuda import runtime
+
 from benchmarks.harness import compare, enabled_manager, read, target
 
-LAYERS = 8
+LAYERS, PASSES = 8, 32
 
 
 def transformer(torch, batch, length):
@@ -18,6 +20,7 @@ def transformer(torch, batch, length):
     named = [(f"layer {index}", layer.eval()) for index, layer in enumerate(layers)]
     x = torch.randn(batch, length, 1024, device="cuda", dtype=torch.bfloat16)
     manager, finish = enabled_manager(), torch.cuda.synchronize
+    pool = [runtime.eventCreate() for _ in range(2 * PASSES)]
 
     def untimed(count):
         for _ in range(count):
@@ -49,6 +52,14 @@ def transformer(torch, batch, length):
         for start, stop in pairs:
             start.elapsed_time(stop)
 
+    def bare_events(count):
+        for index in range(count):
+            for _, layer in named:
+                runtime.eventRecord(pool[index], 0)
+                layer(x)
+                runtime.eventRecord(pool[index + count], 0)
+        finish()
+
     def ours(count):
         for _ in range(count):
             for name, layer in named:
@@ -60,11 +71,12 @@ def transformer(torch, batch, length):
         "synchronise at both ends (Megatron-LM)": megatron,
         "fresh torch events (DeepSpeed)": deepspeed,
         "runtimemeasure": ours,
+        "floor: two events, never read": bare_events,
     }
     title = f"Transformer layer, {batch} x {length} x 1024"
     with torch.no_grad():
-        *others, added, _ = compare(
-            title, untimed, methods, count=50, rounds=15, regions_each=LAYERS
+        *others, added, _, _ = compare(
+            title, untimed, methods, count=PASSES, rounds=31, regions_each=LAYERS
         ).values()
     target("ours / the better of the others", added / min(others), 1 / 2)
 

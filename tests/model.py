@@ -96,7 +96,8 @@ def run_with_break_in(point, action, break_in):
     def profile(frame, event, _):
         in_package = frame.f_globals.get("__name__", "").startswith("runtimemeasure.recording")
         resumed = event == "call" and frame.f_code.co_flags & inspect.CO_GENERATOR  # Perhaps only to close.
-        if in_package and event in ("call", "c_return") and not resumed and next(places) == point:
+        quiet = event == "call" and frame.f_code.co_code[frame.f_lasti + 1] == 3  # See entered_quietly.
+        if in_package and event in ("call", "c_return") and not (resumed or quiet) and next(places) == point:
             reached.set()
             break_in()
 
@@ -296,6 +297,10 @@ class Model:
 
     def check(self, report):
         paths = {run.path for run in self.closed + self.open if not run.repeat}
+        # A step that a report cut in two brings its whole sum to the next.
+        paths |= {
+            r.path for r in self.in_steps if r.ms and not (r.warmup or r.dropped) and self._sum_is_known(r)
+        }
         paths = {path[:length] for path in paths for length in range(1, len(path) + 1)}
         assert set(report.tree) == paths
         assert set(report) == {path[-1] for path in paths}
@@ -307,6 +312,10 @@ class Model:
         assert_describes(report.steps, [step.ms for step in self.steps if step.measured])
         assert phases(report) == near(self.phases())
         assert report.wall_ms == near(self.now - self.origin)
+
+    def _sum_is_known(self, run):
+        spoilt = any(r.dropped and (r.path, r.step) == (run.path, run.step) for r in self.in_steps)
+        return run.step in self.settled_steps(run.name) and not spoilt
 
     def _check(self, measurement, belongs):
         closed = list(filter(belongs, self.closed))

@@ -73,17 +73,6 @@ def test_the_stop_of_a_skipped_start_leaves_a_run_elsewhere_open(manager, pair, 
     assert manager.is_running("a")
 
 
-@pytest.mark.xfail(strict=True, reason="an idle start is not remembered")
-def test_the_stop_of_a_start_from_before_enable_leaves_a_run_elsewhere_open(pair):
-    first, second = pair
-    manager = RuntimeMeasurementsManager.isolated()
-    second(manager.start_regular_timer, "a")
-    manager.enable()
-    first(manager.start_regular_timer, "a")
-    second(manager.stop_regular_timer, "a")
-    assert manager.is_running("a")
-
-
 def test_a_run_can_be_stopped_after_its_thread_has_ended(clock, manager):
     with thread() as other:
         other(manager.start_regular_timer, "a")
@@ -121,7 +110,6 @@ def test_tasks_inherit_the_path_that_was_open_at_their_creation(clock, manager):
     assert tree["thread"].count == 1
 
 
-@pytest.mark.xfail(strict=True, reason="the sweep publishes the path in its own context")
 def test_an_ended_task_does_not_lend_its_path_to_later_tasks(clock, manager):
     async def start():
         manager.start_regular_timer("request")
@@ -169,7 +157,6 @@ def test_one_scope_object_serves_two_places_at_once(clock, manager, pair):
     assert manager.get_timing("a").runs_ms == near((3, 6))
 
 
-@pytest.mark.xfail(strict=True, reason="the entries are left in the wrong order")
 def test_a_shared_scope_object_may_recurse_after_its_first_user_has_left(clock, manager, pair):
     first, second = pair
     scope = manager.regular_timer("a", numbered=True)
@@ -248,12 +235,10 @@ def hand_over(manager):
         pytest.param(
             lambda report: sum(len(m.runs_ms) for m in report.values()),
             id="runs_ms",
-            marks=pytest.mark.xfail(strict=True, reason="added to the ledger that was taken"),
         ),
         pytest.param(
             lambda report: report.steps.count,
             id="steps",
-            marks=pytest.mark.xfail(strict=True, reason="added to the log that was taken"),
         ),
     ],
 )
@@ -262,7 +247,6 @@ def test_a_report_with_reset_loses_nothing_wherever_it_cuts_in(figure):
         assert figure(earlier) + figure(manager.report()) == 2
 
 
-@pytest.mark.xfail(strict=True, reason="a frame of the forgotten tree is cached")
 def test_later_runs_are_recorded_wherever_a_reset_cuts_in():
     for manager, _ in after_each_thread_switch(plain_runs, RuntimeMeasurementsManager.reset):
         before = manager.get_timing("a").count

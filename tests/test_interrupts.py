@@ -5,6 +5,7 @@ import random
 import signal
 import sys
 
+import numpy as np
 import pytest
 from model import near, run_with_break_in, spend
 
@@ -132,12 +133,7 @@ def paused(manager):
         pass
 
 
-LEFT_OPEN = pytest.mark.xfail(strict=True, reason="the scope or pause stays open for ever")
-
-
-@pytest.mark.parametrize(
-    "work", [start_and_stop, *(pytest.param(work, marks=LEFT_OPEN) for work in (block, decorated, paused))]
-)
+@pytest.mark.parametrize("work", [start_and_stop, block, decorated, paused])
 def test_later_runs_are_recorded_wherever_ctrl_c_landed(work):
     for manager in interrupted_managers(work):
         before = manager.get_timing("work", timeout=0).count
@@ -145,7 +141,30 @@ def test_later_runs_are_recorded_wherever_ctrl_c_landed(work):
         assert manager.get_timing("work", timeout=0).count == before + 1
 
 
-@pytest.mark.xfail(strict=True, reason="an interrupted abandon leaves the run pending")
+@pytest.mark.parametrize("work", [block, decorated, paused])
+def test_later_runs_are_recorded_after_real_signals(manager, interrupt, work):
+    for _ in range(300):
+        interrupt(lambda: work(manager))
+        before = manager.get_timing("work", timeout=0).count
+        work(manager)
+        assert manager.get_timing("work", timeout=0).count == before + 1
+
+
+def test_ctrl_c_during_an_operator_closes_the_scope_around_it(manager, device, interrupt):
+    ones = np.ones(1 << 20)
+
+    def work():
+        # No call follows the operator, so Python delivers the signal on entering __exit__.
+        with manager.regular_timer("host"), device.scope(manager, "device"):
+            ones * ones
+
+    work()  # Its imports are not under test.
+    for _ in range(50):
+        interrupt(work, within_s=2e-3)
+        assert manager.depth() == 0
+    assert manager.report()["device"].pending == 0
+
+
 def test_no_host_run_stays_pending_wherever_ctrl_c_landed():
     def restart(manager):
         manager.start_regular_timer("work")
@@ -155,7 +174,6 @@ def test_no_host_run_stays_pending_wherever_ctrl_c_landed():
         assert manager.get_timing("work", timeout=0).pending == 0
 
 
-@pytest.mark.xfail(strict=True, reason="the unmeasured step never ends")
 def test_a_sampled_loop_leaves_measuring_on_wherever_ctrl_c_landed():
     def loop(manager):
         for _ in manager.steps(range(4), every=2):
@@ -166,7 +184,6 @@ def test_a_sampled_loop_leaves_measuring_on_wherever_ctrl_c_landed():
         assert manager.get_timing("work", timeout=0).count == 1
 
 
-@pytest.mark.xfail(strict=True, reason="the runs are taken before the report is built")
 def test_an_interrupted_report_with_reset_loses_no_run():
     def runs_lost(point):
         manager = RuntimeMeasurementsManager.isolated()

@@ -118,9 +118,7 @@ def reset_with_new_names(manager, index):
         disabled_with_new_names,
         in_a_thread,
         in_a_task,
-        pytest.param(
-            in_a_task_that_never_stops, marks=pytest.mark.xfail(strict=True, reason="the sweep recurses")
-        ),
+        in_a_task_that_never_stops,
         reset_with_new_names,
     ],
 )

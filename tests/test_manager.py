@@ -182,7 +182,7 @@ def test_calls_and_quantity_add_up_to_a_rate(clock, manager):
         math.inf,
         "3",
         None,
-        pytest.param(np.ones(2), marks=pytest.mark.xfail(strict=True, reason="NumPy raises first")),
+        np.ones(2),
     ],
     ids=repr,
 )
@@ -284,7 +284,6 @@ def test_open_timers_can_be_asked_about(clock, manager):
         manager.host_elapsed_ms("inner")
 
 
-@pytest.mark.xfail(strict=True, reason="a skipped decorated call is not noted")
 def test_host_elapsed_is_nan_in_a_decorated_call_that_began_while_disabled(manager):
     @manager.regular_timer("a")
     def work():
@@ -358,7 +357,6 @@ def test_verbose_writes_one_plain_line_per_run_to_standard_error(clock, manager,
     assert ["1.5" in line and line.isprintable() for line in err.splitlines()] == [True] * 3
 
 
-@pytest.mark.xfail(strict=True, reason="the stop raises")
 def test_a_missing_standard_error_does_not_break_a_verbose_program(clock, manager, monkeypatch):
     manager.configure(verbose=True)
     monkeypatch.setattr(sys, "stderr", None)

@@ -72,8 +72,6 @@ class Player:
             self.call(function, *args, **kwargs)
 
     def start(self):
-        if any(run.repeat for run in self.model.stack(self.lane)[-1:]):
-            return  # A known fault, which has its own test in test_scopes.py.
         name, numbered = self.chance.choice(PLAIN), self.chance.random() < 0.3
         self.model.start(self.lane, name, numbered)
         manager = self.manager

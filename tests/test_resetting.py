@@ -72,7 +72,6 @@ def test_reports_with_reset_divide_the_runs_steps_and_wall_time_among_them(clock
     assert phases(manager.report()) == (0, 0, 0, 0)
 
 
-@pytest.mark.xfail(strict=True, reason="a name with only per_step is left out of the report")
 def test_a_step_that_is_cut_by_a_report_keeps_its_time_in_per_step(clock, manager):
     reports = []
     for ms in manager.steps([1, 2, 4]):

@@ -102,7 +102,6 @@ def test_only_the_outermost_run_of_a_recursion_is_recorded(clock, manager, form)
     assert tree["a"].self_ms == near(6)
 
 
-@pytest.mark.xfail(strict=True, reason="a stranded child is overlooked")
 def test_a_timer_left_open_in_a_recursion_takes_its_overlap_from_the_self_time(clock, manager):
     with manager.regular_timer("a"), manager.regular_timer("a"):
         clock.advance(1)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import os
 import time
@@ -44,15 +43,21 @@ def read(
 
     # Warnings come first, so that one raised as an error loses nothing to a reset.
     _wait(recorder, chosen(), checked_timeout(timeout))
-    with book.lock, resetting.undone_if_interrupted(recorder) if reset else contextlib.nullcontext():
-        try:
+    undo = None
+    try:
+        with book.lock:
             steps.reading = True
+            undo = resetting.prepare_undo(recorder) if reset else None
             report = _snapshot(recorder, chosen(), reset, whole=name is None)
-        finally:
-            steps.reading = False
-        if name is not None:
-            return report
-        return replace(report, user_metadata=ReadOnly(metadata), machine=ReadOnly(machine.describe()))
+        if name is None:
+            report = replace(report, user_metadata=ReadOnly(metadata), machine=ReadOnly(machine.describe()))
+    except BaseException:
+        if undo is not None:
+            undo()
+        raise
+    finally:
+        steps.reading = False
+    return report
 
 
 def _wait(recorder: Recorder, timers: list[Timer], timeout: float | None) -> None:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -46,24 +45,24 @@ def take_ledgers(timer: Timer, open_frames: list[Frame], steps_before: int) -> l
     return taken
 
 
-@contextlib.contextmanager
-def undone_if_interrupted(recorder: Recorder) -> Iterator[None]:
-    """Put back what a report took, if it never reaches its caller."""
+def prepare_undo(recorder: Recorder) -> Callable[[], None]:
+    """A function that puts back what a report is about to take, should it never reach its caller."""
     book, steps, counter = recorder.book, recorder.steps, recorder.counter
     whole = steps.log, book.steps_before, counter.slices, counter.timeline
     timers = [(timer, timer.per_step, timer.steps_before) for timer in book.timers.values()]
     ledgers = [(node, node.ledger) for node in book.nodes]
-    try:
-        yield
-    except BaseException:
-        steps.log, book.steps_before, counter.slices, counter.timeline = whole
-        for timer, series, steps_before in timers:
-            timer.per_step, timer.steps_before = series, steps_before
-        for node, ledger in ledgers:
-            later, node.ledger = node.ledger, ledger
-            if later is not ledger:
-                ledger.absorb(later)
-        raise
+
+    def undo() -> None:
+        with book.lock:
+            steps.log, book.steps_before, counter.slices, counter.timeline = whole
+            for timer, series, steps_before in timers:
+                timer.per_step, timer.steps_before = series, steps_before
+            for node, ledger in ledgers:
+                later, node.ledger = node.ledger, ledger
+                if later is not ledger:
+                    ledger.absorb(later)
+
+    return undo
 
 
 def reset(recorder: Recorder, name: str | None) -> None:

@@ -160,7 +160,7 @@ class Kernels:
         capacity, slots = self.sizes["CAPACITY"], self.sizes["SLOTS"]
         if closing:
             region = self.regions[closing % slots]
-            sound = region["serial"] == closing and region["open"] == 1 and not region["clashed"]
+            sound = region["serial"] == closing and region["opened"] == 1
             duration = now - region["started"] if sound else self.sizes["CLASHED"]
             lap, row = divmod(self.tickets, capacity)
             for index, value in enumerate((kind, region["started"], duration, region["covered"])):
@@ -168,14 +168,17 @@ class Kernels:
             self.tickets += 1
             self.replays[kind] += 1
             word(totals, kind).value = self.replays[kind]
-            region["open"] -= region["serial"] == closing
+            region["opened"] = 0
             if parent and sound:
                 self.regions[parent % slots]["covered"] += duration
         if opening:
-            old = self.regions.get(opening % slots)
-            already = old["open"] if old and old["serial"] == opening else 0
-            region = {"serial": opening, "started": now, "covered": 0, "open": already + 1}
-            self.regions[opening % slots] = region | {"clashed": already > 0}
+            opened = self.regions.get(opening % slots, {}).get("opened", 0) + 1
+            self.regions[opening % slots] = {
+                "serial": opening,
+                "started": now,
+                "covered": 0,
+                "opened": opened,
+            }
         return now + 1000
 
 
