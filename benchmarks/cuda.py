@@ -92,7 +92,7 @@ def regions(us):
         "floor: two events, never read": bare_events(2),
         "floor: one event, never read": bare_events(1),
     }
-    added = compare(f"CUDA, {us} us kernel", untimed, methods, count=200_000 // max(us, 20), rounds=5)
+    added = compare(f"CUDA, {us} us kernel", untimed, methods, count=8000, rounds=5 if us < 100 else 3)
     synchronised, afresh, plain, staged, sample, *_ = added.values()
     if us in (20, 100):
         target("start and stop / synchronising", plain / synchronised, 1 / 3)

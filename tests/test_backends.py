@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from runtimemeasure import TimerError, TimerWarning
-from runtimemeasure.recording import collector, starting
+from runtimemeasure.recording import collector, quick, starting
 
 SLACK = 0.98
 
@@ -263,7 +263,8 @@ def test_timer_calls_collect_without_any_read(manager, device):
 
 
 def test_runs_past_the_pending_limit_are_dropped(manager, device, monkeypatch):
-    monkeypatch.setattr(starting, "PENDING_LIMIT", 20)
+    for module in (quick, starting):
+        monkeypatch.setattr(module, "PENDING_LIMIT", 20)
     with device.gate():
         for _ in range(30):
             with device.scope(manager, "job"):

@@ -19,15 +19,21 @@ from runtimemeasure.results.timeline import Track
 
 _DEFAULT_STREAM_IN_CAPTURE = 906
 
+try:
+    _SEVERAL_DEVICES = runtime.getDeviceCount() > 1
+except CudaError as error:
+    raise TimerError(f"No CUDA device can be used ({error}). Check the driver.") from None
+
 
 class StreamClock(Clock):
-    __slots__ = ("_is_simple", "_thread", "device", "handle")
+    __slots__ = ("_free", "_is_simple", "_thread", "device", "handle")
 
     def __init__(self, device: Device, handle: int, thread: int, source: object) -> None:
         self.device = device
         self.handle = handle
         self._thread = thread
-        self._is_simple = device.is_alone and not thread
+        self._free = device.free
+        self._is_simple = not (_SEVERAL_DEVICES or thread)
         self.key = device.index, handle, thread
         self.source = source
         name = (
@@ -44,7 +50,12 @@ class StreamClock(Clock):
                     return self.device.call(self.stop_mark)
             if runtime.streamIsCapturing(self.handle):
                 raise Unreadable(STRADDLES)
-            return self.device.record(self.handle)
+            try:
+                event = self._free.pop()
+            except IndexError:
+                event = Event(runtime.eventCreate())
+            runtime.eventRecord(event.handle, self.handle)
+            return event
         except CudaError as error:
             if error.status == _DEFAULT_STREAM_IN_CAPTURE:
                 raise Unreadable("marking the default stream would have destroyed a graph capture") from None
@@ -70,7 +81,13 @@ class StreamClock(Clock):
             raise unreadable(error) from None
 
     def release(self, marks: Iterable[Event | None]) -> None:
-        self.device.release(marks)
+        for event in marks:
+            if event is None:
+                pass
+            elif event.shared:
+                event.shared = False
+            else:
+                self._free.append(event)
 
 
 # By handle, or for a default stream by (device, thread or 0): its handle means one per device, or per thread.
@@ -78,10 +95,7 @@ _clocks: ClockCache[int | tuple[int, int], StreamClock] = ClockCache()
 
 
 def clock_for(stream: Any) -> Clock:
-    try:
-        device = runtime.getDevice()
-    except CudaError as error:
-        raise TimerError(f"No CUDA device can be used ({error}). Check the driver.") from None
+    device = runtime.getDevice() if _SEVERAL_DEVICES else 0
     if stream is not None:
         handle = streams.handle_of(stream)
         if handle <= PER_THREAD:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from cupy.cuda import runtime
@@ -64,12 +64,12 @@ class Device:
         self.name = runtime.getDeviceProperties(index)["name"].decode()
         major, minor = divmod(runtime.driverGetVersion() // 10, 100)
         devices_seen[self.name] = f"CUDA {major}.{minor}"
-        self.is_alone = runtime.getDeviceCount() == 1
-        self._free: list[Event] = []
+        self.free: list[Event] = []
         self._offset = Offset()
         # An event, its time on the device in ns since the first anchor, and its time on the host in s.
         self._anchor: tuple[Event, int, float] | None = None
         self._next_anchor: tuple[Event, float] | None = None
+        self._old_anchors: list[Event] = []
         self._aligned_at = -REALIGN_S
 
     def call(self, function: Callable[..., T], *args: Any) -> T:
@@ -83,24 +83,6 @@ class Device:
         finally:
             runtime.setDevice(current)
 
-    def record(self, stream: int) -> Event:
-        """Record a pooled event. This device must be current."""
-        try:
-            event = self._free.pop()
-        except IndexError:
-            event = Event(runtime.eventCreate())
-        runtime.eventRecord(event.handle, stream)
-        return event
-
-    def release(self, events: Iterable[Event | None]) -> None:
-        for event in events:
-            if event is None:
-                pass
-            elif event.shared:
-                event.shared = False
-            else:
-                self._free.append(event)
-
     @functools.cached_property
     def idle_stream(self) -> int:
         """A stream of our own, where a command runs as soon as it is queued."""
@@ -113,8 +95,10 @@ class Device:
         self._adopt_anchor()
         if self._next_anchor is None:
             stream = self.idle_stream
+            event = self._old_anchors.pop() if self._old_anchors else Event(self.call(runtime.eventCreate))
             self._aligned_at = now = time.perf_counter()
-            self._next_anchor = self.call(self.record, stream), now
+            self.call(runtime.eventRecord, event.handle, stream)
+            self._next_anchor = event, now
 
     def _adopt_anchor(self) -> None:
         if (candidate := self._next_anchor) is None:
@@ -128,7 +112,7 @@ class Device:
         offset_ns = self._offset.at_least(host_ns - device_ns, host_ns)
         self._anchor = event, device_ns, (device_ns + offset_ns) / 1e9
         if previous is not event:
-            self.release((previous,))
+            self._old_anchors.append(previous)
 
     def host_time(self, event: Event) -> float | None:
         """When the device passed a finished event, or None while no anchor has finished."""

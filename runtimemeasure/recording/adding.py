@@ -10,7 +10,7 @@ from runtimemeasure.errors import TimerError
 from runtimemeasure.recording.collector import PENDING_LIMIT
 from runtimemeasure.recording.lanes import Frame
 from runtimemeasure.recording.recorder import Recorder
-from runtimemeasure.recording.runs import Run
+from runtimemeasure.recording.runs import Run, plain_run
 from runtimemeasure.recording.settings import ZERO, checked_amount, checked_duration
 from runtimemeasure.recording.starting import link, new_run
 from runtimemeasure.recording.stopping import INTERRUPTED, hand_over
@@ -41,7 +41,7 @@ def add_event(recorder: Recorder, name: str, event: object, queue: object, quant
         raise TimerError(f"Timer {name!r}: {error}") from None
     run = _whole_run(recorder, top, name, OPENCL, clock, quantity)
     run.started = run.stopped = now
-    run.stop, run.step = event, recorder.step
+    run.stop, run.step, run.host_ms = event, recorder.step, 0.0
     try:
         run.node.timer.pending[run] = None
         if parent.run is not None or recorder.collector.size >= PENDING_LIMIT:
@@ -78,8 +78,7 @@ def _whole_run(
     except (KeyError, TypeError):
         checked = False
     if checked:
-        run = Run()
-        run.node, run.clock = node, clock
+        run = plain_run(node, clock)
     else:
         run = new_run(recorder, top.lane.tidy(), name, backend, clock, False, True)
     if quantity:

@@ -8,7 +8,7 @@ import time
 import numpy as np
 
 from runtimemeasure.recording.paths import Book, Node, Timer
-from runtimemeasure.recording.runs import Run
+from runtimemeasure.recording.runs import Run, special_run
 from runtimemeasure.recording.settings import Settings
 from runtimemeasure.recording.timeline import TimelineRecorder
 from runtimemeasure.results.statistics import Floats
@@ -57,7 +57,7 @@ class Counter:
             sys.stderr.write(f"{' > '.join(map(repr, node.path))} [{node.backend.name}] {ms:.4f} ms{note}\n")
 
     def place(self, run: Run, track: Track, began: float, span_ms: float) -> None:
-        if self.timeline is not None and not run.warmup:
+        if self.timeline is not None and not (run.special and run.warmup):
             self.timeline.add(run.node.index, track, run.step, began, span_ms)
 
 
@@ -95,7 +95,7 @@ class Replays:
             if in_bulk and 0 < index < count - 1 and not counter.owes_warmup(node.timer):
                 self._add_many(node, durations_ms[index:-1], covered_ms[index:-1])
                 index = count - 1
-            run = Run.new_special(node, None, self._numbered)
+            run = special_run(node, None, self._numbered)
             run.stopped = now
             run.calls, run.quantity, run.covered_ms = self._calls, self._quantity, covered_ms.item(index)
             counter.serve_warmup(run)

@@ -14,7 +14,7 @@ from runtimemeasure.backends.clock import Clock
 from runtimemeasure.backends.registry import HOST, Backend
 from runtimemeasure.recording.interrupts import entered_quietly
 from runtimemeasure.recording.paths import Node
-from runtimemeasure.recording.runs import Run
+from runtimemeasure.recording.runs import Run, special_run
 from runtimemeasure.results.timeline import Track
 
 # Ended threads and tasks whose open timers can still be stopped from elsewhere.
@@ -80,7 +80,7 @@ class Frame:
         """This frame's Run, as a special one. A plain host run has none until now."""
         run = self.run
         if run is None:
-            made = Run.new_special(self.node, None, False)
+            made = special_run(self.node, None, False)
             made.started = self.started  # Together.
             self.run = run = self.run or made
         run.make_special()

@@ -17,7 +17,7 @@ from runtimemeasure.backends.waiting import DEFAULT_TIMEOUT_S
 from runtimemeasure.errors import TimerError
 from runtimemeasure.recording import pauses, reading, resetting
 from runtimemeasure.recording.adding import add_event, add_sample
-from runtimemeasure.recording.quick import enter, leave, stop
+from runtimemeasure.recording.quick import enter, enter_device, leave, stop
 from runtimemeasure.recording.recorder import Recorder
 from runtimemeasure.recording.scopes import OUTSIDE, Scope, new_scope
 from runtimemeasure.recording.settings import ONE, ZERO, checked_count, checked_name
@@ -176,7 +176,7 @@ class RuntimeMeasurementsManager:
         if self._recorder.idle:
             self._recorder.skipped = True
         else:
-            begin(self._recorder, name, OPENCL, queue, False, False, None)
+            enter_device(self._recorder, name, OPENCL, queue, name)
 
     def start_numbered_cl_timer(self, name: str, queue: object) -> None:
         """The same, keeping each run apart in `runs_ms`."""
@@ -196,7 +196,7 @@ class RuntimeMeasurementsManager:
 
     def cl_timer(self, name: str, queue: object, *, numbered: bool = False, quantity: float = 0) -> Scope:
         """An OpenCL timer as a `with` block or a decorator."""
-        return Scope(self._recorder, name, OPENCL, queue, numbered, quantity)
+        return new_scope(self._recorder, name, OPENCL, queue, numbered, quantity)
 
     def add_cl_event(self, name: str, event: object, *, queue: object = None, quantity: float = 0) -> None:
         """Add one run from a command's own event. Passing its queue lets reads flush it."""
@@ -210,7 +210,7 @@ class RuntimeMeasurementsManager:
         if self._recorder.idle:
             self._recorder.skipped = True
         else:
-            begin(self._recorder, name, CUDA, stream, False, False, None)
+            enter_device(self._recorder, name, CUDA, stream, name)
 
     def start_numbered_cuda_timer(self, name: str, stream: object = None) -> None:
         """The same, keeping each run apart in `runs_ms`."""

@@ -141,9 +141,10 @@ class Node:
 
     def leave_out(self, run: Run, cause: str | None) -> None:
         """Close a run that enters no statistic: dropped for `cause`, or else a warm-up."""
+        run.make_special()
         if not run.open:
             return
-        run.open = False  # Together, down to the count.
+        run.open, run.tally = False, None  # Together, down to the count.
         ledger, timer = self.ledger, self.timer
         if run in timer.pending:
             del timer.pending[run]

@@ -13,6 +13,8 @@ from runtimemeasure.recording.tally import BATCH, Series
 class Step(Interval):
     """A step is measured, warm-up, or neither: left out of a sample, or begun in a pause."""
 
+    __slots__ = ("lane", "measured", "number", "warmup")
+
     lane: object
     number: int
     measured: bool

@@ -12,11 +12,14 @@ from typing import Any
 
 from runtimemeasure.backends.clock import Boundary, Unreadable
 from runtimemeasure.backends.registry import HOST, Backend
+from runtimemeasure.errors import TimerError
+from runtimemeasure.recording.collector import PENDING_LIMIT
 from runtimemeasure.recording.interrupts import entered_quietly
 from runtimemeasure.recording.lanes import SCOPED, Frame
 from runtimemeasure.recording.recorder import Recorder
+from runtimemeasure.recording.runs import plain_run
 from runtimemeasure.recording.settings import ONE, ZERO, checked_amount
-from runtimemeasure.recording.starting import begin
+from runtimemeasure.recording.starting import begin, link
 from runtimemeasure.recording.stopping import end, give_up, match
 
 
@@ -36,6 +39,39 @@ def enter(recorder: Recorder, name: str, key: object) -> Frame | None:
     except (AttributeError, KeyError, TypeError):
         pass
     return begin(recorder, name, HOST, None, False, key is SCOPED, None)
+
+
+def enter_device(
+    recorder: Recorder, name: str, backend: Backend, target: object, key: object
+) -> Frame | None:
+    """Start a device run. A mark that fails is left for `begin` to meet again."""
+    try:
+        lane = recorder.lanes.local.lane if _get_running_loop() is None else recorder.lanes.current()
+        frame: Frame = lane.top.children[name]
+        if (
+            frame.node.checked_for is backend
+            and recorder.on
+            and not lane.pauses
+            and recorder.collector.size < PENDING_LIMIT
+            and not (clock := backend.clock_for(target)).captures
+        ):
+            run = plain_run(frame.node, clock)
+            if frame.parent.run is not None:
+                link(recorder, run, clock, frame.parent)
+            if recorder.step is not None or recorder.counter.timeline is not None:
+                clock.align()
+                run.queued_at = time.perf_counter()
+            run.start = clock.start_mark()
+            run.started = time.perf_counter()
+            frame.key = key  # Together.
+            frame.run = run
+            frame.covered_ms = 0.0
+            frame.step = recorder.step
+            lane.top = frame
+            return frame
+    except (AttributeError, KeyError, TypeError, TimerError, Unreadable):
+        pass
+    return begin(recorder, name, backend, target, False, key is SCOPED, None)
 
 
 @entered_quietly
@@ -93,6 +129,7 @@ def leave_device(recorder: Recorder, frame: Frame, hand_on: bool) -> Boundary | 
             recorder.collector.add(run, clock, now)
             return (clock, mark, now) if hand_on else None
     except Unreadable as error:
+        run.make_special()
         run.cause = str(error)
     except BaseException:
         give_up(recorder, frame, run)

@@ -139,7 +139,7 @@ def _read_timer(
         pending.setdefault(run.node, []).append(run)
     # An unfinished numbered run keeps its place, unless a reset moves it to the next report.
     unfinished = [] if reset else [*(frame.run for frame in frames if frame.run), *list(timer.pending)]
-    gaps = [run for run in unfinished if run.numbered and not run.warmup]
+    gaps = [run for run in unfinished if run.special and run.numbered and not run.warmup]
     for node, ledger in zip(timer.nodes, ledgers, strict=True):
         by_node[node] = _read_path(
             node,

@@ -15,8 +15,11 @@ _orders = itertools.count()
 class Interval:
     """Host time, less its pauses."""
 
-    started = paused_s = 0.0
-    paused_at: float | None = None
+    __slots__ = ("paused_at", "paused_s", "started")
+
+    started: float
+    paused_at: float | None
+    paused_s: float
 
     def pause(self, now: float) -> None:
         self.paused_at = now
@@ -32,45 +35,47 @@ class Interval:
 
 
 class Run(Interval):
-    """A run from its start until it is counted or dropped. Its defaults live on the class, to be free."""
+    """A run from its start until it is counted or dropped. `plain_run` makes one, quicker than `__init__` would."""
+
+    __slots__ = (
+        *("clock", "covered_ms", "host_ms", "node", "open", "parent", "queued_at", "special", "start", "step"),
+        *("stop", "stopped", "tally", "uncovered_ms"),
+        *("calls", "cause", "gaps", "numbered", "nvtx_range", "order", "quantity", "warmup"),
+    )  # fmt: skip
 
     node: Node
-    # None on the host.
-    clock: Clock | None = None
-    start: Mark = None
-    stop: Mark = None
-    # The device run whose self time this one is taken from.
-    parent: Run | None = None
-    step: int | None = None
-    open = True
-    stopped = host_ms = covered_ms = 0.0
-    # A host time just before the start mark was queued, where the run may need placing in time.
-    queued_at: float | None = None
-    # Where it was counted, and how much of it a late child can still take.
-    tally: Tally | None = None
-    uncovered_ms = 0.0
+    clock: Clock | None  # None on the host.
+    start: Mark
+    stop: Mark
+    open: bool
+    special: bool
+    covered_ms: float
+    parent: Run | None  # The device run whose self time this one is taken from.
+    queued_at: float | None  # A host time just before the start mark was queued, where it may be needed.
 
-    # The attributes below are looked at only in a special run.
-    special = numbered = warmup = False
-    order = 0
-    calls: float = 1
-    quantity: float = 0
-    # Why it will be dropped.
-    cause: str | None = None
-    # The marks of each pause and resume, in turn.
-    gaps: tuple[Mark, ...] = ()
-    nvtx_range: Any = None
+    # Set when it stops.
+    step: int | None
+    stopped: float
+    host_ms: float
 
-    @classmethod
-    def new_special(cls, node: Node, clock: Clock | None, numbered: bool) -> Run:
-        run = cls()
-        run.node, run.clock, run.numbered = node, clock, numbered
-        run.special, run.order = True, next(_orders)
-        return run
+    # Set when it is closed: where it was counted, and how much of it a late child can still take.
+    tally: Tally | None
+    uncovered_ms: float
 
     def make_special(self) -> None:
-        if not self.special:
-            self.special, self.order = True, next(_orders)
+        """Add the attributes that most runs do without."""
+        order = next(_orders)
+        if self.special:  # Together from here, as another thread may be at it too.
+            return
+        self.order = order
+        self.numbered = self.warmup = False
+        self.paused_at, self.paused_s = None, 0.0
+        self.calls: float = 1
+        self.quantity: float = 0
+        self.cause: str | None = None  # Why it will be dropped.
+        self.gaps: tuple[Mark, ...] = ()  # The marks of each pause and resume, in turn.
+        self.nvtx_range: Any = None
+        self.special = True
 
     def pause(self, now: float) -> None:
         super().pause(now)
@@ -107,19 +112,41 @@ class Run(Interval):
 
     def cover(self, ms: float) -> None:
         """Take a child's time out of this run's self time, even after this run has been counted."""
-        if self.tally is None:
+        if self.open:
             self.covered_ms += ms
-        elif (ms := min(ms, self.uncovered_ms)) > 0:
+        elif self.tally is not None and (ms := min(ms, self.uncovered_ms)) > 0:
             self.uncovered_ms -= ms
             self.tally.covered_ms += ms
 
     def release(self) -> None:
         """Let go of the device."""
-        clock, marks = self.clock, (self.start, self.stop, *self.gaps)
+        clock, marks = (
+            self.clock,
+            (self.start, self.stop, *self.gaps) if self.special else (self.start, self.stop),
+        )
         self.start = self.stop = self.clock = self.parent = None
         if clock is not None:
             clock.release(marks)
 
     def forget(self) -> None:
-        self.open = False
+        self.open, self.tally = False, None
         self.node.timer.pending.pop(self, None)
+
+
+def plain_run(node: Node, clock: Clock | None) -> Run:
+    run = Run()
+    run.node = node
+    run.clock = clock
+    run.open = True
+    run.special = False
+    run.covered_ms = 0.0
+    run.start = run.stop = run.parent = run.queued_at = None
+    return run
+
+
+def special_run(node: Node, clock: Clock | None, numbered: bool) -> Run:
+    run = plain_run(node, clock)
+    run.make_special()
+    run.numbered, run.step = numbered, None
+    run.started = run.stopped = run.host_ms = 0.0
+    return run

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from runtimemeasure.backends.clock import Boundary
-from runtimemeasure.backends.registry import HOST, Backend
+from runtimemeasure.backends.registry import HOST, OPENCL, Backend
 from runtimemeasure.errors import TimerError
 from runtimemeasure.recording.interrupts import entered_quietly
 from runtimemeasure.recording.lanes import SCOPED, Frame, Lane
-from runtimemeasure.recording.quick import enter, leave, leave_device
+from runtimemeasure.recording.quick import enter, enter_device, leave, leave_device
 from runtimemeasure.recording.recorder import Recorder
 from runtimemeasure.recording.settings import ZERO, checked_amount, checked_name
 from runtimemeasure.recording.starting import begin
@@ -75,8 +75,12 @@ class Scope:
         if self._others and self._exit_other():
             return
         frame, self.frame = self.frame, OUTSIDE
-        if frame is not None:
+        if frame is None:
+            pass
+        elif self._stage_quantity:
             self._end_stage(frame, False)
+        else:
+            leave_device(self._recorder, frame, False)
 
     @entered_quietly
     def _end_stage(self, frame: Frame, hand_on: bool) -> Boundary | None:
@@ -209,13 +213,30 @@ class HostScope(Scope):
         return timed
 
 
+class DeviceScope(Scope):
+    """The same for a device."""
+
+    __slots__ = ()
+
+    def __enter__(self) -> Scope:
+        if self.frame is not OUTSIDE or self._others or self._recorder.idle:
+            return Scope.__enter__(self)
+        self.frame = None
+        try:
+            self.frame = enter_device(self._recorder, self._name, self._backend, self._target, SCOPED)
+        except BaseException:
+            self.frame = OUTSIDE
+            raise
+        return self
+
+
 def new_scope(
     recorder: Recorder, name: str, backend: Backend, target: object, numbered: bool, quantity: float
 ) -> Scope:
-    """A host or CUDA scope. A plain one of a known name is kept for reuse."""
-    if target is not None or numbered or quantity is not ZERO:
+    """The quickest kind of scope that will do. One with no target and a known name is kept for reuse."""
+    if numbered or quantity is not ZERO:
         return Scope(recorder, name, backend, target, numbered, quantity)
-    scope = (HostScope if backend is HOST else Scope)(recorder, name, backend, None, False, 0)
-    if isinstance(name, str) and name in recorder.book.timers:
+    scope = (HostScope if backend is HOST else DeviceScope)(recorder, name, backend, target, False, 0)
+    if target is None and backend is not OPENCL and isinstance(name, str) and name in recorder.book.timers:
         (recorder.host_scopes if backend is HOST else recorder.cuda_scopes)[name] = scope
     return scope

@@ -14,7 +14,7 @@ from runtimemeasure.recording.collector import PENDING_LIMIT, TOO_MANY_PENDING
 from runtimemeasure.recording.lanes import CONTESTED, SCOPED, Frame, Lane
 from runtimemeasure.recording.paths import TOO_MANY_PATHS
 from runtimemeasure.recording.recorder import Recorder
-from runtimemeasure.recording.runs import Run
+from runtimemeasure.recording.runs import Run, plain_run, special_run
 from runtimemeasure.recording.settings import checked_name
 from runtimemeasure.recording.stopping import RESTARTED, abandon
 
@@ -45,19 +45,20 @@ def begin(
     if not checked:
         frame, run = _admit(recorder, lane, name, backend, clock, numbered, scoped)
     elif numbered or clock is None or clock.captures:
-        run = Run.new_special(frame.node, clock, numbered)
+        run = special_run(frame.node, clock, numbered)
     else:
-        run = Run()
-        run.node, run.clock = frame.node, clock
+        run = plain_run(frame.node, clock)
     if clock is not None and not frame.repeat:
         try:
-            if frame.parent.run is not None or recorder.collector.size >= PENDING_LIMIT:
-                link(recorder, run, clock, frame.parent)
+            link(recorder, run, clock, frame.parent)
             if boundary is not None and (boundary[0] is clock or clock.continues(boundary[0])):
                 _, run.start, run.queued_at = boundary
-            if not checked or recorder.steps.current is not None or recorder.counter.timeline is not None:
-                _prepare_mark(recorder, run, clock, checked)
+            elif not checked:
+                _before_unchecked_mark(recorder, run, clock)
+            if recorder.steps.current is not None or recorder.counter.timeline is not None:
+                clock.align()
             if run.start is None:
+                run.queued_at = time.perf_counter()
                 run.start = clock.start_mark()
         except Unreadable as error:
             run.make_special()
@@ -144,7 +145,7 @@ def new_run(
     """Find a run's path, decide whether it is a warm-up, and whether the next must come this way too."""
     book, counter, settings = recorder.book, recorder.counter, recorder.settings
     node = book.place(top.node, name, backend)
-    run = Run.new_special(node, clock, numbered)
+    run = special_run(node, clock, numbered)
     if node is book.beyond_limit:
         run.node, run.cause = book.stand_in(name), TOO_MANY_PATHS
     elif counted:
@@ -173,15 +174,10 @@ def link(recorder: Recorder, run: Run, clock: Clock, parent: Frame) -> None:
         run.parent = outer
 
 
-def _prepare_mark(recorder: Recorder, run: Run, clock: Clock, checked: bool) -> None:
-    if not checked and run.start is None:
-        if run.cause is not None:
-            raise Unreadable(run.cause)
-        # Runs that have finished cannot be read once the device has faulted, and new work is the likeliest to.
-        recorder.collector.collect_some(None)
-        if recorder.settings.fence and not clock.captures:
-            wait_until_idle(clock, DEFAULT_TIMEOUT_S)
-    if recorder.steps.current is not None or recorder.counter.timeline is not None:
-        clock.align()
-        if run.start is None:
-            run.queued_at = time.perf_counter()
+def _before_unchecked_mark(recorder: Recorder, run: Run, clock: Clock) -> None:
+    if run.cause is not None:
+        raise Unreadable(run.cause)
+    # Finished runs cannot be read once the device has faulted, and new work is the likeliest to fault.
+    recorder.collector.collect_some(None)
+    if recorder.settings.fence and not clock.captures:
+        wait_until_idle(clock, DEFAULT_TIMEOUT_S)

@@ -71,7 +71,7 @@ class Steps:
             recorder.book.review()
         if self.sitting_out is sampled:
             self._sit_out(not sampled)
-        step.started = time.perf_counter()
+        step.paused_at, step.paused_s, step.started = None, 0.0, time.perf_counter()
         self.current, self._recorder.step = step, step.number if step.measured else None
         return step
 

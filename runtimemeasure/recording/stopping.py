@@ -75,7 +75,7 @@ def give_up(recorder: Recorder, frame: Frame, run: Run | None) -> None:
     if frame.open and frame in (*frame.lane.stack(), *frame.lane.strays):
         abandon(recorder, frame, INTERRUPTED)
     elif run is not None and not frame.repeat:
-        run.node.leave_out(run, run.cause or INTERRUPTED)
+        run.node.leave_out(run, (run.special and run.cause) or INTERRUPTED)
 
 
 def abandon(recorder: Recorder, frame: Frame, cause: str) -> None:
@@ -100,7 +100,11 @@ def _take(recorder: Recorder, frame: Frame, run: Run, now: float) -> bool:
     own = in_order or _loosen(recorder, frame, run, now)
     if not frame.open:
         return False
-    run.step, run.stopped = frame.step, now  # Together: a run is always on a lane or pending.
+    run.step, run.stopped, run.host_ms = (
+        frame.step,
+        now,
+        0.0,
+    )  # Together: a run is always on a lane or pending.
     if run.clock is None:
         run.covered_ms = frame.covered_ms
     if not frame.repeat:
@@ -163,7 +167,7 @@ def _capture(recorder: Recorder, run: Run, clock: CapturingClock, hand_on: bool)
 
 def hand_over(recorder: Recorder, run: Run, lane: Lane, now: float) -> None:
     """Drop a stopped run, leave it to the collector, or count it."""
-    if run.cause is not None or not run.open:
+    if run.special and (run.cause is not None or not run.open):
         run.node.leave_out(run, run.cause)
         run.release()
     elif run.clock is not None:

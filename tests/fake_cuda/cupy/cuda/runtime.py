@@ -71,11 +71,6 @@ def eventCreate():
 
 
 @api
-def eventDestroy(handle):
-    del gpu.events[handle]
-
-
-@api
 def eventRecord(handle, stream):
     event = gpu.events[handle]
     if event.device != gpu.stream_at(stream).device:
