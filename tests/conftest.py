@@ -7,7 +7,6 @@ from rigs import CudaRig, HostRig, OpenCLRig
 
 from runtimemeasure import RuntimeMeasurementsManager
 
-
 pytest.register_assert_rewrite("model")
 
 

@@ -151,11 +151,12 @@ def test_kernels_inside_pyopencls_library_are_timed_under_the_programs_timers(ma
     assert tree["copy:to_host"].quantity == 4 * 64 * 4
 
 
-def test_the_programs_own_events_are_still_recorded(manager, queue, twice):
+def test_the_programs_own_event_becomes_the_parent_of_the_automatic_run(manager, queue, twice):
     manager.add_cl_event("mine", twice(queue, (8,), None, new_buffer(queue.context)))
     report = manager.report()
     assert report["mine"].total_ms == report["kernel:twice"].total_ms
-    assert report["mine"].count == 1
+    assert list(report.tree) == [("mine",), ("mine", "kernel:twice")]
+    assert (report["mine"].count, report["mine"].self_ms) == (1, 0)
 
 
 def test_queues_keep_their_type_and_can_be_subclassed(queue, context):

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from runtimemeasure.cli.errors import complain
-from runtimemeasure.cli.importing import when_imported
+from runtimemeasure.importing import when_imported
 from runtimemeasure.recording.manager import RuntimeMeasurementsManager
 
 

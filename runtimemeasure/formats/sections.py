@@ -93,7 +93,8 @@ def _timers(report: Report, rows: list[Row]) -> Table:
 def _run_columns(rows: list[Row]) -> list[Column]:
     # A timer with no finished run has no total, rather than one of 0.
     rows = [row if row["count"] else {"count": 0, "total_ms": math.nan} for row in rows]
-    on_device = [row if row.get("backend") != "host" else {} for row in rows]
+    # A command's own event and a graph's replay have no host time.
+    on_device = [row if row.get("backend") != "host" and row.get("host_ms") else {} for row in rows]
     columns = [
         _column("count", rows, "count", units.whole),
         _column("total", rows, "total_ms"),
@@ -125,7 +126,10 @@ def _ranks(report: Report, rows: list[Row]) -> Table:
         _column("slowest", rows, "slowest_rank", str),
         _column("imbalance", rows, "imbalance", units.ratio),
     ]
-    return Table("Total per rank", _tree(rows), columns)
+    notes = []
+    if any(row["family"] == "communication" for row in rows):
+        notes.append("Communication includes waiting, so its slowest rank is often the one with least work.")
+    return Table("Total per rank", _tree(rows), columns, notes)
 
 
 def _communication(report: Report) -> Table:
@@ -249,7 +253,8 @@ def _rates(rows: list[Row]) -> Table:
 
 def _rate_columns(rows: list[Row]) -> list[Column]:
     def column(title: str, key: str, form: Callable[[float, str | None], str], priority: int) -> Column:
-        return Column(title, [form(r[key], r["unit"]) for r in rows], [r[key] for r in rows], priority)
+        cells = [form(row[key], row["unit"]) if row[key] else "" for row in rows]
+        return Column(title, cells, [row[key] for row in rows], priority)
 
     columns = [
         column("rate", "throughput", units.rate, ESSENTIAL),

@@ -6,6 +6,7 @@ import functools
 import time
 from typing import TYPE_CHECKING
 
+from runtimemeasure.recording import torch_compile
 from runtimemeasure.recording.collector import Collector
 from runtimemeasure.recording.counting import Counter, Replays
 from runtimemeasure.recording.lanes import Lanes
@@ -65,6 +66,7 @@ class Recorder:
 
     def set_enabled(self, enabled: bool) -> None:
         if enabled and self.steps.log.origin is None:
+            torch_compile.keep_out()
             self.steps.log.origin = time.perf_counter()
         self.enabled = enabled
         if not enabled and self.lanes.all:

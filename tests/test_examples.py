@@ -1,0 +1,42 @@
+"""The examples check their own results. These check that they run, and what they print."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from cuda_tools import IS_FAKE
+from opencl_devices import DEVICES
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+needs_a_gpu = pytest.mark.skipif(IS_FAKE, reason="needs a real GPU")
+
+
+def counts_in_table_of(example):
+    result = subprocess.run([sys.executable, EXAMPLES / example], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert "Warning" not in result.stderr
+    return re.findall(r"^ *(\w[\w ]*?) +(?:opencl|cuda) +(\d+) ", result.stdout, re.MULTILINE)
+
+
+@pytest.mark.skipif(not DEVICES.keys() - {"Oclgrind"}, reason="needs an OpenCL driver that is no simulator")
+def test_the_image_pipeline_times_every_stage_of_every_frame():
+    stages = ["frame", "upload", "blur", "gradient", "threshold", "download"]
+    assert counts_in_table_of("image_pipeline.py") == [(stage, "100") for stage in stages]
+
+
+@needs_a_gpu
+def test_the_cupy_filter_times_every_stage_of_every_frame():
+    stages = ["upload", "fft", "filter", "inverse fft", "download"]
+    assert counts_in_table_of("cupy_filter.py") == [(stage, "100") for stage in stages]
+
+
+@needs_a_gpu
+def test_the_transformer_times_every_layer_eagerly_and_as_a_graph():
+    pytest.importorskip("torch")
+    layers = [name for index in range(3) for name in (f"layer {index}", "attention", "mlp")]
+    assert counts_in_table_of("transformer.py") == [
+        (name, "200") for name in ["eager", *layers, "graph", *layers]
+    ]
