@@ -21,11 +21,12 @@ def seconds(function, *arguments):
     return time.perf_counter() - began
 
 
-def compare(title, untimed, methods, *, count, rounds=9, regions_each=1):
+def compare(title, untimed, methods, *, count, rounds=9, regions_each=1, final_reads=None):
     """Print and return the microseconds that each method adds per region.
 
     Each function runs its loop `count` times, then waits and reads its results. The methods take turns, and
-    the figure is the median over rounds of the difference from the untimed loop.
+    the figure is the median over rounds of the difference from the untimed loop. Where turns must be short to
+    cancel noise, `final_reads` holds the methods' reading instead, and its cost is spread over all the turns.
     """
     functions = {"untimed": untimed, **methods}
     for function in functions.values():
@@ -35,6 +36,8 @@ def compare(title, untimed, methods, *, count, rounds=9, regions_each=1):
     ]
     scale = 1e6 / count / regions_each
     added = {name: statistics.median(t[name] - t["untimed"] for t in timings) * scale for name in methods}
+    for name, final_read in (final_reads or {}).items():
+        added[name] += seconds(final_read) * scale / (rounds + 1)
     period = statistics.median(t["untimed"] for t in timings) * scale
     print(f"\n{title} (untimed: {period:.2f} us)")
     for name, us in added.items():

@@ -55,6 +55,14 @@ def theirs(loop):
     return and_read
 
 
+def never_read(loop):
+    def and_clear(count):
+        loop(count)
+        Timer.timers.clear()
+
+    return and_clear
+
+
 def main():
     manager, traced, reused = enabled_manager(), enabled_manager(timeline=True), Timer("x", logger=None)
 
@@ -81,6 +89,8 @@ def main():
         "runtimemeasure, decorator": ours(calls(manager.regular_timer("x")(lambda: None)), manager),
         "codetiming, decorator": theirs(calls(Timer("x", logger=None)(lambda: None))),
         "runtimemeasure, timeline on": ours(pairs(traced), traced),
+        "codetiming, start and stop, never read": never_read(their_pairs),
+        "codetiming, with, never read": never_read(their_with),
         "runtimemeasure, disabled": pairs(RuntimeMeasurementsManager.isolated()),
         "two empty method calls": pairs(Empty()),
     }

@@ -21,12 +21,13 @@ from examples.opencl_device import profiling_queue
 COUNT = 20_000
 
 
-def show(title, make_run, *, count=COUNT, between=lambda: None, finish=lambda: None, runs_each=1):
+def show(title, make_run, *, count=COUNT, between=lambda: None, finish=lambda: None, runs_each=1, warm=1):
     means, longest = [], []
     for _ in range(3):
         manager = enabled_manager()
         run, took = make_run(manager), np.empty(count)
-        run()
+        for _ in range(warm):
+            run()
         for index in range(count):
             between()
             began = time.perf_counter()
@@ -86,7 +87,8 @@ def every_form(word, *target, **options):
     }
     for title, make in forms.items():
         show(title, make, **options)
-    show("10,000 names", pair(word, *target, names=10_000), count=100_000, **options)
+    show("10,000 names, first use", pair(word, *target, names=10_000), count=9999, **options)
+    show("10,000 names, later", pair(word, *target, names=10_000), count=30_000, warm=10_000, **options)
     show("depth 50 (longest: all 50)", scope(word, *target, depth=50), count=1000, runs_each=50, **options)
 
 

@@ -75,9 +75,7 @@ def main():
     clear = abs(expected - THRESHOLD) > 1e-4
     if not edges.any() or (edges != (expected > THRESHOLD))[clear].any():
         raise SystemExit("The edges differ from NumPy's.")
-    print(
-        f"{FRAMES} frames on {queue.device.name}; {edges.sum():,} edge pixels in the last, as NumPy finds.\n"
-    )
+    print(f"{FRAMES} frames on {queue.device.name}; the last one's edges match NumPy's.\n")
     manager.print_all()
 
 

@@ -206,7 +206,9 @@ def test_a_forked_child_starts_empty_and_does_not_wait_for_its_parent(in_new_pro
     result = in_new_process("""
         manager.add_sample("parent", 1)
         with rig.gate():
-            manager.add_cl_event("up", cl.enqueue_copy(rig.queue, rig.buffer, numpy.zeros(1, "f4"), is_blocking=False))
+            copy = cl.enqueue_copy(rig.queue, rig.buffer, numpy.zeros(1, "f4"), is_blocking=False)
+            manager.add_cl_event("up", copy)
+            del copy
             manager.start_regular_timer("open")
             with manager.step(), manager.cl_timer("around", rig.queue), manager.paused():
                 child = os.fork()

@@ -115,4 +115,5 @@ def test_the_notebook_shows_the_cells_of_the_widest_text():
     view = ElementTree.fromstring(report._repr_html_())
     shown = [[cell.text.strip() for cell in row if cell.text] for row in view.iter("tr")]
     lines = [line.strip() for line in render(report, 200).splitlines()[1:] if line.strip("-")]
+    lines = [line for line in lines if not line.startswith("* ")]  # Notes are not cells.
     assert shown == [re.split(" {2,}", line) for line in lines]

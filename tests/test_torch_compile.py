@@ -18,7 +18,7 @@ import torch
 
 gpu = torch.cuda.is_available()
 word, x = ("cuda", torch.zeros(4, device="cuda")) if gpu else ("regular", torch.zeros(4))
-start, stop, scope = (getattr(manager, name.format(word)) for name in ("start_{}_timer", "stop_{}_timer", "{}_timer"))
+start, stop, scope = (getattr(manager, f"{verb}{word}_timer") for verb in ("start_", "stop_", ""))
 
 @torch.library.custom_op("test::slow", mutates_args=())
 def slow(x: torch.Tensor, ms: int) -> torch.Tensor:
@@ -43,7 +43,7 @@ def block(x):
     return slow(x, 30)
 
 def compiled(function, **options):
-    return torch.compile(function, **options) if gpu else torch.compile(function, backend="aot_eager", **options)
+    return torch.compile(function, backend="inductor" if gpu else "aot_eager", **options)
 
 assert compiled(pair, fullgraph=True)(x)[0] == 3  # Never enabled: no graph break.
 manager.enable()

@@ -26,13 +26,17 @@ class Clock(ABC):
     No method waits for the device, and the driver's errors come out as Unreadable.
     """
 
-    __slots__ = ("__weakref__", "key", "source", "track")
+    __slots__ = ("__weakref__", "key", "source")
 
     key: Hashable
     source: object
-    track: Track
     # Whether marks go into a CUDA graph, to be read once per replay.
     captures = False
+
+    @property
+    @abstractmethod
+    def track(self) -> Track:
+        """Its name on the timeline."""
 
     @abstractmethod
     def stop_mark(self) -> Mark:
@@ -75,6 +79,8 @@ class Clock(ABC):
         return False
 
 
+_SWEEP_EVERY = 256
+
 K = TypeVar("K")
 C = TypeVar("C", bound=Clock)
 
@@ -83,9 +89,10 @@ class ClockCache(dict[K, "weakref.ref[C]"]):
     """Weak references to the clocks in use. A plain dict, being much quicker than WeakValueDictionary."""
 
     def add(self, key: K, clock: C) -> C:
-        for other, reference in self.copy().items():
-            if reference() is None:
-                self.pop(other, None)
+        if key not in self and len(self) % _SWEEP_EVERY == 0:
+            for other, reference in self.copy().items():
+                if reference() is None:
+                    self.pop(other, None)
         self[key] = weakref.ref(clock)
         return clock
 

@@ -36,10 +36,12 @@ class StreamClock(Clock):
         self._is_simple = not (_SEVERAL_DEVICES or thread)
         self.key = device.index, handle, thread
         self.source = source
-        name = (
-            f"per-thread stream {thread}" if thread else f"stream {handle:#x}" if handle else "default stream"
-        )
-        self.track = Track(f"CUDA {name} (GPU {device.index}, {device.name})", "cuda")
+
+    @property
+    def track(self) -> Track:
+        name = f"stream {self.handle:#x}" if self.handle else "default stream"
+        name = f"per-thread stream {self._thread}" if self._thread else name
+        return Track(f"CUDA {name} (GPU {self.device.index}, {self.device.name})", "cuda")
 
     def stop_mark(self) -> Event:
         try:

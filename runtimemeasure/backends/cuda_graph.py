@@ -12,6 +12,7 @@ from runtimemeasure.backends.cuda_device import CudaError, Device, checked, driv
 from runtimemeasure.backends.cuda_ring import Ring, ring_of
 from runtimemeasure.backends.registry import CUDA
 from runtimemeasure.backends.replays import CapturingClock, ReplaySink
+from runtimemeasure.results.timeline import Track
 
 STRADDLES = "its start and its stop were not in the same graph capture"
 
@@ -22,15 +23,19 @@ _captured_streams: weakref.WeakValueDictionary[int, object] = weakref.WeakValueD
 class CaptureClock(CapturingClock):
     """A mark is (capture id, serial number of the region that it opens)."""
 
-    __slots__ = ("_device", "_handle")
+    __slots__ = ("_device", "_handle", "_stream")
 
     def __init__(self, stream: Clock, device: Device, handle: int) -> None:
         driver()
-        self.key, self.source, self.track = stream.key, stream.source, stream.track
+        self.key, self.source, self._stream = stream.key, stream.source, stream
         self._device = device
         self._handle = handle
         with contextlib.suppress(TypeError):  # A raw handle may be destroyed unseen, so it is not kept.
             _captured_streams[handle] = self.source
+
+    @property
+    def track(self) -> Track:
+        return self._stream.track
 
     @property
     def log(self) -> Ring:

@@ -55,7 +55,10 @@ class EventClock(Clock):
 
     def __init__(self) -> None:
         self.key = self.source = None
-        self.track = Track("OpenCL commands", "opencl")
+
+    @property
+    def track(self) -> Track:
+        return Track("OpenCL commands", "opencl")
 
     def stop_mark(self) -> cl.Event:
         raise Unreadable("there is no queue to mark")
@@ -112,7 +115,10 @@ class QueueClock(EventClock):
         properties = self._queue.properties
         self._out_of_order = properties & _OUT_OF_ORDER
         self.profiles = properties & _PROFILING
-        self.track = Track(f"OpenCL queue {pointer:#x} ({self._device.name})", "opencl")
+
+    @property
+    def track(self) -> Track:
+        return Track(f"OpenCL queue {self.key:#x} ({self._device.name})", "opencl")
 
     def stop_mark(self) -> cl.Event:
         try:
@@ -148,7 +154,7 @@ class QueueClock(EventClock):
             raise _unreadable(error) from None
 
     def _offset_ns(self, host_ns: int, device_ns: int, is_mark: bool) -> int:
-        # Marks are the better witness: behind a user event, NVIDIA stamps QUEUED late, which spoils a command's.
+        # Behind a user event NVIDIA stamps QUEUED late, which spoils a command's bound but not a mark's.
         by_marks = self._device.offset_by_marks
         if is_mark:
             return by_marks.at_least(host_ns - device_ns, host_ns)

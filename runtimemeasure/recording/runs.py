@@ -35,11 +35,11 @@ class Interval:
 
 
 class Run(Interval):
-    """A run from its start until it is counted or dropped. `plain_run` makes one, quicker than `__init__` would."""
+    """A run from its start until it is counted or dropped. Made by `plain_run` or `special_run`."""
 
     __slots__ = (
-        *("clock", "covered_ms", "host_ms", "node", "open", "parent", "queued_at", "special", "start", "step"),
-        *("stop", "stopped", "tally", "uncovered_ms"),
+        *("clock", "covered_ms", "host_ms", "node", "open", "parent", "queued_at", "special", "start"),
+        *("step", "stop", "stopped", "tally", "uncovered_ms"),
         *("calls", "cause", "gaps", "numbered", "nvtx_range", "order", "quantity", "warmup"),
     )  # fmt: skip
 

@@ -196,6 +196,19 @@ class HostScope(Scope):
         if frame is not None:
             leave(self._recorder, frame)
 
+    def next(self, name: str) -> None:
+        frame = self.frame
+        if (
+            frame is None
+            or frame is OUTSIDE
+            or self._stage_quantity
+            or not (self._recorder.on and type(name) is str)
+        ):
+            return super().next(name)
+        self.frame = None
+        leave(self._recorder, frame)
+        self.frame = enter(self._recorder, name, SCOPED)
+
     def _wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
         recorder, name = self._recorder, self._name
 

@@ -46,7 +46,7 @@ def match(recorder: Recorder, name: str, backend: Backend, target: object) -> Fr
 
 @entered_quietly
 def end(recorder: Recorder, frame: Frame, calls: float, quantity: float, hand_on: bool) -> Boundary | None:
-    """Stop a frame's run. With `hand_on`, return a use of its stop mark, for the next run to take or release."""
+    """Stop a frame's run. With `hand_on`, return a use of its stop mark, to be taken or released."""
     run = boundary = None
     try:
         now = time.perf_counter()
