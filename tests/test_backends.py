@@ -366,3 +366,39 @@ def test_nvtx_ranges_are_accepted_by_the_real_library(manager, rig):
     with rig.scope(manager, "caf\u00e9\0") as stage:
         stage.next("b")
     assert [m.count for m in manager.report().values()] == [1, 1]
+
+
+def test_many_pauses_in_one_run_hold_few_marks(manager, device):
+    works = []
+    with device.scope(manager, "epoch") as stage:
+        for _ in range(100):
+            works.append(device.work(0.05))
+            with manager.paused():
+                device.finish()
+        assert len(stage.frame.run.segments._marks) <= 6
+    assert manager.get_timing("epoch").total_ms >= sum(work() for work in works) * SLACK
+
+
+def test_the_quantity_of_a_skipped_stage_does_not_reach_the_next(manager, rig):
+    manager.pause()
+    with rig.scope(manager, "a", quantity=100) as stage:
+        manager.resume()
+        stage.next("b")
+    assert manager.get_timing("b").quantity == 0
+
+
+def test_a_read_keeps_waiting_while_other_names_finish(manager, device):
+    with device.gate(), device.scope(manager, "outer"):
+        for _ in range(80):
+            with device.scope(manager, "inner"):
+                device.work(10)
+    assert manager.get_timing("outer", timeout=0.5).count == 1
+
+
+def test_resetting_a_pending_child_leaves_its_parents_self_time_right(manager, device):
+    with device.gate():
+        with device.scope(manager, "parent"), device.scope(manager, "child"):
+            work = device.work(10)
+        manager.reset("child")
+    parent = manager.get_timing("parent")
+    assert parent.self_ms <= parent.total_ms - work() * SLACK

@@ -211,3 +211,46 @@ def test_events_belong_to_the_streams_gpu_whichever_is_current(manager, disguise
     assert report["created"].total_ms >= 19.9
     assert report["default"].total_ms >= 9.9
     assert "Fake GPU 1" in report.metadata["devices"]
+
+
+def test_a_view_of_a_stream_does_not_displace_its_owner(manager):
+    owner = new_stream()
+    view = types.SimpleNamespace(__cuda_stream__=lambda handle=owner.ptr: (0, handle))
+    manager.start_cuda_timer("view", view)
+    manager.start_cuda_timer("owner", owner)
+    manager.stop_cuda_timer("view", view)
+    alive = weakref.ref(owner)
+    del owner
+    assert alive() is not None
+    manager.stop_cuda_timer("owner")
+    assert [m.count for m in manager.report().values()] == [1, 1]
+
+
+def test_a_skipped_start_replaces_the_open_run_of_its_stream_only(manager):
+    first, second = new_stream(), new_stream()
+    manager.start_cuda_timer("stale", first)
+    manager.start_cuda_timer("kept", first)
+    manager.disable()
+    manager.start_cuda_timer("stale", first.ptr)
+    manager.stop_cuda_timer("stale", first.ptr)
+    with second:
+        manager.start_cuda_timer("kept")
+    manager.stop_cuda_timer("kept", first)
+    with pytest.warns(TimerWarning, match="started again"):
+        assert [(m.count, m.dropped) for m in manager.report().values()] == [(0, 1), (1, 0)]
+
+
+def test_a_read_straight_after_a_faulting_launch_returns():
+    result = run_python("""
+        import os
+        from cuda_tools import launch, new_stream
+        from runtimemeasure import manager
+
+        manager.enable()
+        stream = new_stream()
+        with manager.cuda_timer("bad", stream):
+            launch("crash", stream)
+        print(manager.get_timing("bad", timeout=None).dropped, flush=True)
+        os._exit(0)
+    """)
+    assert result.stdout == "1\n", result.stderr

@@ -1,11 +1,13 @@
 """Timers inside CUDA graphs, and around other people's captures. Every capture is in global mode."""
 
+import contextlib
 import gc
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from cuda_tools import capture, gate, new_stream, replay, spin
+from model import run_with_break_in
 from subprocesses import run_python
 
 from runtimemeasure import RuntimeMeasurementsManager, Stopwatch, TimerWarning
@@ -222,3 +224,61 @@ def test_first_use_inside_a_capture_and_an_overflowing_ring():
     """)
     assert result.stdout == "[(0, 3), (4096, 4904)]\n[(0, 3), (8192, 9808)]\n28192\n", result.stderr
     assert result.stderr.count("than the ring holds") == 2
+
+
+def test_a_capture_that_the_program_broke_raises_nothing_from_timers(manager, stream):
+    replay(timed_graph(manager, stream), stream)
+
+    def break_a_capture():
+        with capture(stream), manager.cuda_timer("outer"):
+            with pytest.raises(RuntimeError):
+                stream.synchronize()
+            with manager.cuda_timer("inner"):
+                pass
+            with pytest.warns(TimerWarning):
+                reports.append(manager.report())
+
+    reports = []
+    with pytest.raises(RuntimeError, match="Invalidated"):
+        break_a_capture()
+    assert [(m.count, m.dropped) for m in reports[0].values()] == [(1, 0), (0, 0), (0, 1)]
+
+
+def test_a_read_waits_while_replays_finish_and_warns_when_they_do_not(manager, stream):
+    graph = timed_graph(manager, stream, ms=10)
+    with gate(stream):
+        for _ in range(80):
+            graph[0].launch(stream)
+        with pytest.warns(TimerWarning, match="replays may be running"):
+            manager.report(timeout=0.05)
+    assert manager.get_timing("kernel", timeout=0.5).count == 80
+
+
+def test_replays_have_no_time_per_step(manager, stream):
+    graph = timed_graph(manager, stream)
+    for _ in manager.steps(range(5)):
+        replay(graph, stream)
+    timing = manager.get_timing("kernel")
+    assert (timing.count, timing.per_step.count) == (5, 0)
+
+
+def test_an_eager_run_after_a_capture_is_the_first(manager, stream):
+    timed_graph(manager, stream)
+    with manager.cuda_timer("kernel", stream):
+        spin(1, stream)
+    timing = manager.get_timing("kernel")
+    assert timing.first_ms == timing.total_ms
+
+
+@pytest.mark.filterwarnings("ignore::runtimemeasure.TimerWarning")
+def test_every_replay_is_counted_or_dropped_wherever_ctrl_c_lands_in_a_read(manager, stream):
+    def ctrl_c():
+        raise KeyboardInterrupt
+
+    with capture(stream) as graph, manager.cuda_timer("a") as stage:
+        stage.next("b")
+    for point in range(150):
+        replay(graph, stream, 40)
+        with contextlib.suppress(KeyboardInterrupt):
+            run_with_break_in(point, lambda: manager.report(timeout=0), ctrl_c)
+        assert [m.count + m.dropped for m in manager.report().values()] == [40 * (point + 1)] * 2

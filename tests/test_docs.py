@@ -18,7 +18,7 @@ def samples(page):
     return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE))
 
 
-@pytest.mark.parametrize("page", filter(samples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(samples, PAGES)), ids=lambda page: page.name)
 def test_the_samples_on_a_page_run_in_order(page, tmp_path):
     code, platform = samples(page), ""
     if "import torch" in code and IS_FAKE:

@@ -58,8 +58,10 @@ def test_a_queue_without_profiling_is_refused_with_the_remedy(manager, opencl):
     plain = opencl.another(properties=0)
     with pytest.raises(TimerError, match=r"'blur'.*PROFILING_ENABLE"):
         manager.start_cl_timer("blur", plain.queue)
+    if opencl.is_simulator:
+        return  # Oclgrind stamps the events of any queue.
     manager.add_cl_event("kernel", plain.launch(0), queue=plain.queue)
-    with pytest.warns(TimerWarning, match="PROFILING_ENABLE" if not opencl.is_simulator else "dropped"):
+    with pytest.warns(TimerWarning, match="PROFILING_ENABLE"):
         timing = manager.get_timing("kernel")
     assert (timing.count, timing.dropped) == (0, 1)
 
@@ -79,6 +81,16 @@ def test_an_out_of_order_queue_with_work_in_flight_is_timed_whole(manager, openc
     report = manager.report()
     assert report["first"].total_ms >= own_ms(first) * 0.98
     assert report["second"].total_ms >= own_ms(second) * 0.98
+
+
+def test_later_work_cannot_overtake_a_stop_on_an_out_of_order_queue(manager, opencl):
+    rig = out_of_order(opencl)
+    with manager.cl_timer("job", rig.queue):
+        job = rig.launch(2)
+    later = [rig.launch(10) for _ in range(4)]
+    rig.finish()
+    assert min(event.profile.start for event in later) >= job.profile.end
+    assert manager.get_timing("job").total_ms >= own_ms(job) * 0.98
 
 
 @pytest.mark.parametrize("in_order", [True, False])

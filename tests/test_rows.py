@@ -58,7 +58,10 @@ def test_pandas_reads_the_csv_back_as_the_rows(report, saved):
     rows = pd.DataFrame(report.to_rows())
     assert list(read.columns) == list(rows.columns)
     pd.testing.assert_frame_equal(
-        read.dropna(axis=1, how="all"), rows.dropna(axis=1, how="all"), check_dtype=False, rtol=1e-12
+        read.dropna(axis=1, how="all"),
+        rows.where(rows.notna(), np.nan).dropna(axis=1, how="all"),
+        check_dtype=False,
+        rtol=1e-12,
     )
 
 

@@ -39,16 +39,12 @@ class Clock(ABC):
         """Its name on the timeline."""
 
     @abstractmethod
-    def stop_mark(self) -> Mark:
-        """Mark the point where all the work queued so far has finished."""
-
-    def start_mark(self) -> Mark:
-        """A stop mark that later work cannot overtake."""
-        return self.stop_mark()
+    def mark(self) -> Mark:
+        """Mark the point after all the work queued so far, and before all that follows."""
 
     def boundary_mark(self) -> Mark:
         """A mark with two uses: to stop one run and to start the next."""
-        return self.start_mark()
+        return self.mark()
 
     @abstractmethod
     def between(self, start: Mark, stop: Mark) -> float | None:

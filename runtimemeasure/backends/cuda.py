@@ -43,13 +43,13 @@ class StreamClock(Clock):
         name = f"per-thread stream {self._thread}" if self._thread else name
         return Track(f"CUDA {name} (GPU {self.device.index}, {self.device.name})", "cuda")
 
-    def stop_mark(self) -> Event:
+    def mark(self) -> Event:
         try:
             if not self._is_simple:
                 if self._thread and self._thread != threading.get_ident():
                     raise Unreadable("it started on another thread's per-thread default stream")
                 if runtime.getDevice() != self.device.index:
-                    return self.device.call(self.stop_mark)
+                    return self.device.call(self.mark)
             if runtime.streamIsCapturing(self.handle):
                 raise Unreadable(STRADDLES)
             try:
@@ -58,15 +58,13 @@ class StreamClock(Clock):
                 event = Event(runtime.eventCreate())
             runtime.eventRecord(event.handle, self.handle)
             return event
-        except CudaError as error:
-            if error.status == _DEFAULT_STREAM_IN_CAPTURE:
+        except RuntimeError as error:  # CuPy raises a plain one for a capture that has been invalidated.
+            if getattr(error, "status", None) == _DEFAULT_STREAM_IN_CAPTURE:
                 raise Unreadable("marking the default stream would have destroyed a graph capture") from None
             raise unreadable(error) from None
 
-    start_mark = stop_mark
-
     def boundary_mark(self) -> Event:
-        event = self.stop_mark()
+        event = self.mark()
         event.shared = True
         return event
 
@@ -115,18 +113,18 @@ def clock_for(stream: Any) -> Clock:
         clock = None
     if clock is None:
         clock = _clocks.add(key, _new_clock(key, stream))
-    elif clock.source is not stream and not isinstance(stream, int | None):
-        clock.source = stream
     try:
         if handle and runtime.streamIsCapturing(handle):
-            return CaptureClock(clock, clock.device, handle)
-    except CudaError:
+            return CaptureClock(clock, stream, clock.device, handle)
+    except RuntimeError:
         pass  # The mark will meet the same error, and drop the run.
     return clock
 
 
 def _new_clock(key: int | tuple[int, int], stream: object) -> StreamClock:
     if isinstance(key, int):
-        return StreamClock(device_at(streams.device_of(stream, key)), key, 0, stream)
+        return StreamClock(
+            device_at(streams.device_of(stream, key) if _SEVERAL_DEVICES else 0), key, 0, stream
+        )
     device, thread = key
     return StreamClock(device_at(device), PER_THREAD if thread else 0, thread, stream)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import threading
 import weakref
 from typing import NoReturn
 
 from runtimemeasure.backends.clock import Clock, Mark, Unreadable
-from runtimemeasure.backends.cuda_device import CudaError, Device, checked, driver, unreadable
+from runtimemeasure.backends.cuda_device import Device, checked, driver
 from runtimemeasure.backends.cuda_ring import Ring, ring_of
 from runtimemeasure.backends.registry import CUDA
 from runtimemeasure.backends.replays import CapturingClock, ReplaySink
@@ -16,6 +17,7 @@ from runtimemeasure.results.timeline import Track
 
 STRADDLES = "its start and its stop were not in the same graph capture"
 
+_loading = threading.RLock()
 _serials = itertools.count(1)
 _captured_streams: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
 
@@ -25,9 +27,9 @@ class CaptureClock(CapturingClock):
 
     __slots__ = ("_device", "_handle", "_stream")
 
-    def __init__(self, stream: Clock, device: Device, handle: int) -> None:
+    def __init__(self, stream: Clock, source: object, device: Device, handle: int) -> None:
         driver()
-        self.key, self.source, self._stream = stream.key, stream.source, stream
+        self.key, self.source, self._stream = stream.key, source, stream
         self._device = device
         self._handle = handle
         with contextlib.suppress(TypeError):  # A raw handle may be destroyed unseen, so it is not kept.
@@ -40,16 +42,19 @@ class CaptureClock(CapturingClock):
     @property
     def log(self) -> Ring:
         try:
-            return ring_of(self._device)
-        except CudaError as error:
-            raise unreadable(error) from None
+            with _loading:
+                return ring_of(self._device)
+        except Unreadable:
+            raise
+        except Exception as error:  # Compiling needs NVRTC, and fails in many ways.
+            raise Unreadable(f"the kernel that times graphs could not be loaded: {error!r:.200}") from None
 
     def _capture_id(self) -> int | None:
         status, capture_id, *_ = checked(driver().cuStreamGetCaptureInfo(self._handle))
         active = status == driver().CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_ACTIVE
         return int(capture_id) if active else None
 
-    def start_mark(self) -> Mark:
+    def mark(self) -> Mark:
         serial = next(_serials)
         self.log.stamp(self._handle, 0, None, 0, serial)
         return self._capture_id(), serial
@@ -70,4 +75,4 @@ class CaptureClock(CapturingClock):
     def _no_single_reading(self, *_: object, **__: object) -> NoReturn:
         raise Unreadable("its stream is being captured into a graph")
 
-    stop_mark = between = host_time = _no_single_reading
+    between = host_time = _no_single_reading

@@ -10,6 +10,7 @@ import functools
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from importlib import resources
 from typing import Any
 
@@ -31,6 +32,7 @@ _WORDS = 4
 _BATCH = 1024
 _READ_BATCH = 1 << 14
 
+CLASH = "it was replayed twice at once, or beside a captured timer that was never stopped"
 OVERFLOWED = "more graph replays finished between two collections than the ring holds; read more often"
 
 
@@ -40,8 +42,9 @@ class Ring:
         self._sinks: list[weakref.ref[ReplaySink]] = []
         self._kinds: weakref.WeakKeyDictionary[ReplaySink, int] = weakref.WeakKeyDictionary()
         self._lock = threading.RLock()
-        self._tail = 0
+        self.taken = 0
         self._overwritten = 0
+        self._undelivered: list[Callable[[], None]] = []
         self._accounted = np.zeros(KINDS, np.int64)
         self._offset = Offset()
         self._offset_ns: int | None = None
@@ -108,46 +111,58 @@ class Ring:
     def collect(self, everything: bool) -> bool:
         """Hand finished replays to their sinks: all, or one full batch. Return whether more are waiting."""
         with self._lock:
+            self._deliver()
             totals = self._totals[: len(self._sinks)].astype(np.int64)
             head = int(totals.sum())
-            waiting = head - self._tail
+            waiting = head - self.taken
             if not everything and waiting < CAPACITY // 2:
                 return waiting >= _BATCH and self._take(_BATCH) > 0
             if waiting > CAPACITY:
                 self._overwritten += waiting - CAPACITY
-                self._tail = head - CAPACITY
-            while self._tail <= head:
-                if not self._take(min(_READ_BATCH, head - self._tail + _BATCH)):
-                    if self._totals[: len(totals)].sum() - self._tail <= CAPACITY:
+                self.taken = head - CAPACITY
+            while self.taken <= head:
+                if not self._take(min(_READ_BATCH, head - self.taken + _BATCH)):
+                    if self._totals[: len(totals)].sum() - self.taken <= CAPACITY:
                         break
                     # The device has lapped us while we read. Leave it some room.
                     self._overwritten += _BATCH
-                    self._tail += _BATCH
+                    self.taken += _BATCH
             if self._overwritten:
                 self._report_overwritten(totals)
             return False
 
     def _take(self, most: int) -> int:
         """Deliver the whole entries at the tail, and return their number."""
-        lap, first = divmod(self._tail, CAPACITY)
+        lap, first = divmod(self.taken, CAPACITY)
         words = self._entries[first : first + most].copy()
         torn = np.flatnonzero(words.astype(np.uint8) != (lap + 1) & 0xFF)
         count = int(torn[0]) // _WORDS if len(torn) else len(words)
         if not count:
             return 0
         kinds, started, duration, covered = (words[:count] >> 8).view(np.int64).T
-        self._tail += count
         order = kinds.astype(np.uint16 if len(self._sinks) < 1 << 16 else np.int64).argsort(kind="stable")
+        deliveries: list[Callable[[], None]] = []
         for rows in np.split(order, np.flatnonzero(np.diff(kinds[order])) + 1):
-            kind = kinds[rows[0]]
-            if sink := self._sinks[kind]():
+            if sink := self._sinks[kinds[rows[0]]]():
                 sound = rows[duration[rows] != CLASHED]
                 if clashes := len(rows) - len(sound):
-                    sink.lose(clashes, "it was replayed while another replay of it was running")
+                    deliveries.append(functools.partial(sink.lose, clashes, CLASH))
                 began = None if self._offset_ns is None else (started[sound] + self._offset_ns) / 1e9
-                sink.receive(duration[sound] / 1e6, covered[sound] / 1e6, began)
-            self._accounted[kind] += len(rows)
+                figures = duration[sound] / 1e6, covered[sound] / 1e6, began
+                deliveries.append(functools.partial(sink.receive, *figures))
+        counts = np.bincount(kinds)
+        known = len(counts)
+        self.taken += count  # No call comes between these, so Ctrl-C cannot lose the entries.
+        self._accounted[:known] += counts
+        self._undelivered += deliveries[::-1]
+        self._deliver()
         return count
+
+    def _deliver(self) -> None:
+        while self._undelivered:
+            delivery = self._undelivered[-1]
+            del self._undelivered[-1]
+            delivery()
 
     def _report_overwritten(self, totals: NDArray[np.int64]) -> None:
         missing = totals - self._accounted[: len(totals)]

@@ -34,7 +34,7 @@ def device_of(stream: object, handle: int) -> int:
     if index >= 0:
         return index
     try:
-        return 0 if runtime.getDeviceCount() == 1 else ask_driver_for_device(handle)
+        return ask_driver_for_device(handle)
     except Unreadable:
         return int(runtime.getDevice())  # After a fault. The mark will fail too, and drop the run.
 

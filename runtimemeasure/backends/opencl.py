@@ -60,7 +60,7 @@ class EventClock(Clock):
     def track(self) -> Track:
         return Track("OpenCL commands", "opencl")
 
-    def stop_mark(self) -> cl.Event:
+    def mark(self) -> cl.Event:
         raise Unreadable("there is no queue to mark")
 
     def between(self, start: Any, stop: Any) -> float | None:
@@ -72,10 +72,12 @@ class EventClock(Clock):
             began = stop.get_profiling_info(_START) if start is None else start.get_profiling_info(_END)
             elapsed: int = stop.get_profiling_info(_END) - began
         except cl.Error as error:
+            if error.code != cl.status_code.PROFILING_INFO_NOT_AVAILABLE:
+                raise _unreadable(error) from None
             if start is None:
                 raise Unreadable(NO_PROFILING) from None
             # Out of order, a marker can be reported before an earlier one is.
-            if start.get_info(_STATUS) > 0:
+            if start is not stop and self.between(start, start) is None:
                 return None
             raise _unreadable(error) from None
         if began < _LOWEST_STAMP_NS or not 0 <= elapsed < _MONTH_NS:
@@ -120,25 +122,19 @@ class QueueClock(EventClock):
     def track(self) -> Track:
         return Track(f"OpenCL queue {self.key:#x} ({self._device.name})", "opencl")
 
-    def stop_mark(self) -> cl.Event:
+    def mark(self) -> cl.Event:
         try:
             if self._device.marks_with_fills:
-                return self._fill()
-            # cl.enqueue_marker asks the device for its version at every call.
-            if self._device.has_opencl_1_2:
-                return _cl._enqueue_marker_with_wait_list(self._queue, None)
-            return _cl._enqueue_marker(self._queue)
+                mark = self._fill()
+            elif self._device.has_opencl_1_2:  # cl.enqueue_marker would ask the device at every call.
+                mark = _cl._enqueue_marker_with_wait_list(self._queue, None)
+            else:
+                mark = _cl._enqueue_marker(self._queue)
+            if self._out_of_order:
+                # Or later commands would overtake the marker. The barrier's own stamps are stale on NVIDIA.
+                cl.enqueue_barrier(self._queue)
         except cl.Error as error:
             raise _unreadable(error) from None
-
-    def start_mark(self) -> cl.Event:
-        mark = self.stop_mark()
-        if self._out_of_order:
-            # The barrier's own stamps are stale on NVIDIA, so the marker is the one read.
-            try:
-                cl.enqueue_barrier(self._queue)
-            except cl.Error as error:
-                raise _unreadable(error) from None
         return mark
 
     def _fill(self) -> cl.Event:

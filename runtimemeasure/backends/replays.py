@@ -20,6 +20,9 @@ class ReplaySink(Protocol):
 class ReplayLog(Protocol):
     """Where the device leaves its replays."""
 
+    # How many have been collected.
+    taken: int
+
     def align(self) -> None: ...
 
     def collect(self, everything: bool) -> bool: ...

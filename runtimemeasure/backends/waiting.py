@@ -12,30 +12,30 @@ _SPIN_S = 1e-3
 _LONGEST_NAP_S = 1e-3
 
 
-def poll(remaining: Callable[[], int], timeout: float | None) -> int:
-    """Ask until nothing remains, or the number has not fallen for `timeout` seconds. Return the number."""
-    left = remaining()
+def poll(unfinished: Callable[[], object], timeout: float | None) -> bool:
+    """Ask until the answer is None, or has stayed the same for `timeout` seconds. True if it is None."""
+    state = unfinished()
     began = progressed = time.monotonic()
-    while left and timeout != 0:
+    while state is not None and timeout != 0:
         now = time.monotonic()
         if timeout is not None and now - progressed >= timeout:
             break
         if now - began > _SPIN_S:
             time.sleep(min((now - began) / 100, _LONGEST_NAP_S))
-        before, left = left, remaining()
-        if left < before:
+        before, state = state, unfinished()
+        if state != before:
             progressed = time.monotonic()
-    return left
+    return state is None
 
 
 def wait_for(clock: Clock, mark: Mark, timeout: float | None) -> None:
     clock.flush()
-    poll(lambda: clock.between(mark, mark) is None, timeout)
+    poll(lambda: clock.between(mark, mark) is None or None, timeout)
 
 
 def wait_until_idle(clock: Clock, timeout: float | None) -> None:
     """Wait for the work queued so far."""
-    mark = clock.stop_mark()
+    mark = clock.mark()
     try:
         wait_for(clock, mark, timeout)
     finally:

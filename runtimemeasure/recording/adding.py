@@ -78,7 +78,7 @@ def _whole_run(
     except (KeyError, TypeError):
         checked = False
     if checked:
-        run = plain_run(node, clock)
+        run = plain_run(node, clock, None)
     else:
         run = new_run(recorder, top.lane.tidy(), name, backend, clock, False, True)
     if quantity:

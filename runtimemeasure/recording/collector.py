@@ -8,9 +8,9 @@ import time
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable
 
-from runtimemeasure.backends.clock import Clock, Unreadable
+from runtimemeasure.backends.clock import Clock, Mark, Unreadable
 from runtimemeasure.backends.replays import CapturingClock, ReplayLog
-from runtimemeasure.backends.waiting import poll, wait_until_idle
+from runtimemeasure.backends.waiting import poll
 from runtimemeasure.recording.counting import Counter
 from runtimemeasure.recording.runs import Run
 
@@ -67,39 +67,58 @@ class Collector:
 
     def collect_some(self, newest: Run | None) -> None:
         """A bounded amount of collecting. `newest` was only just queued, so it is not asked about."""
+        self._alone(self._collect_some, newest)
+
+    def collect_all(self) -> None:
+        self._alone(self._collect_all)
+
+    def purge(self) -> None:
+        """Let go of the forgotten runs."""
+        self._alone(self._purge)
+
+    def _alone(self, job: Callable[..., None], *arguments: object) -> None:
+        """Do a job on the backlogs, unless another thread is at one."""
         # A flag, because Ctrl-C could come between taking a lock and entering `try`.
         if self._busy:
             return
         self._busy = True
+        self.due = math.inf
         try:
-            self.due = math.inf
-            allowance, misses = _MOST_RUNS, 0
-            for clock in list(self._backlogs):
-                self._backlogs.move_to_end(clock)
-                allowance = self._drain(clock, allowance, newest, thorough=False)
-                misses += clock in self._backlogs
-                if not allowance or misses == _MOST_MISSES:
-                    break
-            behind = self._collect_replays(everything=False) if self._logs else False
-            if behind or not allowance:
-                self.due = -math.inf
+            job(*arguments)
         finally:
             self._busy = False
             self._due_size = self.size + _EVERY_RUNS
             if self.due == math.inf and (self._backlogs or self._logs):
                 self.due = time.perf_counter() + _EVERY_S
 
-    def collect_all(self) -> None:
-        if self._busy:
-            return
-        self._busy = True
-        try:
-            for clock, backlog in list(self._backlogs.items()):
-                self._drain(clock, len(backlog), None, thorough=True)
-            self._collect_replays(everything=True)
-            self._due_size = self.size + _EVERY_RUNS
-        finally:
-            self._busy = False
+    def _collect_some(self, newest: Run | None) -> None:
+        allowance, misses = _MOST_RUNS, 0
+        for clock in list(self._backlogs):
+            self._backlogs.move_to_end(clock)
+            allowance = self._drain(clock, allowance, newest, thorough=False)
+            misses += clock in self._backlogs
+            if not allowance or misses == _MOST_MISSES:
+                break
+        if (self._logs and self._collect_replays(everything=False)) or not allowance:
+            self.due = -math.inf
+
+    def _collect_all(self) -> None:
+        for clock, backlog in list(self._backlogs.items()):
+            self._drain(clock, len(backlog), None, thorough=True)
+        self._collect_replays(everything=True)
+
+    def _purge(self) -> None:
+        for clock, backlog in list(self._backlogs.items()):
+            for _ in range(len(backlog)):
+                run = backlog[0]
+                # A forgotten child still counts against its parent's self time.
+                if run.open or (run.parent and run.parent.open) or clock.must_hold(run.stop):
+                    backlog.rotate(-1)
+                else:
+                    self.size -= 1
+                    backlog.popleft().release()
+            if not backlog:
+                del self._backlogs[clock]
 
     def _drain(self, clock: Clock, allowance: int, newest: Run | None, thorough: bool) -> int:
         """Count the finished runs at the front of a backlog. Return what is left of the allowance."""
@@ -131,11 +150,12 @@ class Collector:
         try:
             if (span_ms := clock.between(run.start, run.stop)) is None:
                 return False
-            if not run.open:
-                return True
             ms: float | None = span_ms
-            if run.special and run.gaps and (ms := run.without_gaps(clock)) is None:
+            if run.special and run.segments and (ms := run.segments.total_ms(run.stop)) is None:
                 return False
+            if not run.open:
+                self._counter.count(run, ms or 0.0)
+                return True
             if self._counter.timeline is not None:
                 self._counter.place(run, clock.track, run.began(clock), span_ms)
             if run.step is not None or (run.special and run.warmup):
@@ -154,43 +174,45 @@ class Collector:
             behind |= log.collect(everything)
         return behind
 
-    def wait(self, runs: Iterable[Run], timeout: float | None, replays: bool) -> int:
-        """Collect until `runs` are done, and return how many were given up on."""
-        if replays and timeout != 0:
-            for likely_streams in set(self._logs.values()):
-                for clock in likely_streams():
-                    with contextlib.suppress(Unreadable):
-                        wait_until_idle(clock, timeout)
+    def wait(self, runs: Iterable[Run], earlier: list[Run], timeout: float | None, replays: bool) -> bool:
+        """Collect until `runs` are done, and with `replays` their likely streams. False on giving up."""
         waiting = list(runs)
+        marks = self._mark_likely_streams() if replays and timeout != 0 else []
+        unpassed = list(marks)
 
-        def remaining() -> int:
+        def unfinished() -> object:
+            unpassed[:] = [(clock, mark) for clock, mark in unpassed if not _has_passed(clock, mark)]
             self.collect_all()
             waiting[:] = [run for run in waiting if run.open]
-            return len(waiting)
+            if not waiting and not unpassed:
+                return None
+            # Any `earlier` run that finishes is progress. Later ones could go on finishing for ever.
+            earlier[:] = [run for run in earlier if run.open]
+            return len(earlier), len(unpassed), [log.taken for log in list(self._logs) if unpassed]
 
-        return poll(remaining, timeout)
-
-    def purge(self) -> None:
-        """Let go of the forgotten runs."""
-        if self._busy:
-            return
-        self._busy = True
         try:
-            for clock, backlog in list(self._backlogs.items()):
-                for _ in range(len(backlog)):
-                    run = backlog[0]
-                    if run.open or clock.must_hold(run.stop):
-                        backlog.rotate(-1)
-                    else:
-                        self.size -= 1
-                        backlog.popleft().release()
-                if not backlog:
-                    del self._backlogs[clock]
+            return poll(unfinished, timeout)
         finally:
-            self._busy = False
+            for clock, mark in marks:
+                clock.release((mark,))
+
+    def _mark_likely_streams(self) -> list[tuple[Clock, Mark]]:
+        marks = []
+        for likely_streams in set(self._logs.values()):
+            for clock in likely_streams():
+                with contextlib.suppress(Unreadable):
+                    marks.append((clock, clock.mark()))
+        return marks
 
     def __del__(self) -> None:
         # A private manager that is never read must still return its events to their pool.
         for backlog in self._backlogs.values():
             for run in backlog:
                 run.release()
+
+
+def _has_passed(clock: Clock, mark: Mark) -> bool:
+    try:
+        return clock.between(mark, mark) is not None
+    except Unreadable:
+        return True

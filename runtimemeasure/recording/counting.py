@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import time
 
 import numpy as np
 
+from runtimemeasure.recording.interrupts import entered_quietly
 from runtimemeasure.recording.paths import Book, Node, Timer
 from runtimemeasure.recording.runs import Run, special_run
 from runtimemeasure.recording.settings import Settings
@@ -52,9 +54,12 @@ class Counter:
             node.leave_out(run, None)
         else:
             node.add(run, ms)
-        if self.settings.verbose and sys.stderr:
+        if self.settings.verbose:
             note = " (warm-up)" if run.warmup else ""
-            sys.stderr.write(f"{' > '.join(map(repr, node.path))} [{node.backend.name}] {ms:.4f} ms{note}\n")
+            with contextlib.suppress(AttributeError, OSError, ValueError):  # Standard error may be gone.
+                sys.stderr.write(
+                    f"{' > '.join(map(repr, node.path))} [{node.backend.name}] {ms:.4f} ms{note}\n"
+                )
 
     def place(self, run: Run, track: Track, began: float, span_ms: float) -> None:
         if self.timeline is not None and not (run.special and run.warmup):
@@ -86,27 +91,37 @@ class Replays:
     def lose(self, count: int, cause: str) -> None:
         self._current_node().lose(count, cause)
 
+    @entered_quietly
     def receive(self, durations_ms: Floats, covered_ms: Floats, host_times: Floats | None) -> None:
-        counter, node, count = self._counter, self._current_node(), len(durations_ms)
-        in_bulk = count > self._BULK and not (self._numbered or counter.settings.verbose or counter.timeline)
-        index, now = 0, time.perf_counter()
-        while index < count:
-            # The first and last go one by one, to become `first_ms` and `last_ms`.
-            if in_bulk and 0 < index < count - 1 and not counter.owes_warmup(node.timer):
-                self._add_many(node, durations_ms[index:-1], covered_ms[index:-1])
-                index = count - 1
-            run = special_run(node, None, self._numbered)
-            run.stopped = now
-            run.calls, run.quantity, run.covered_ms = self._calls, self._quantity, covered_ms.item(index)
-            counter.serve_warmup(run)
-            counter.count(run, durations_ms.item(index))
-            if host_times is not None:
-                counter.place(run, self._track, host_times.item(index), durations_ms.item(index))
-            index += 1
+        index, run = 0, None
+        try:
+            counter, node, now = self._counter, self._current_node(), time.perf_counter()
+            count, one_by_one = (
+                len(durations_ms),
+                self._numbered or counter.settings.verbose or counter.timeline,
+            )
+            while index < count:
+                # The first and last go one by one, to become `first_ms` and `last_ms`.
+                if not one_by_one and 0 < index < count - self._BULK and not counter.owes_warmup(node.timer):
+                    self._add_many(node, durations_ms[index:-1], covered_ms[index:-1])
+                    index = count - 1
+                run = special_run(node, None, self._numbered)
+                run.calls, run.quantity, run.stopped = self._calls, self._quantity, now
+                run.covered_ms = covered_ms.item(index)
+                counter.serve_warmup(run)
+                counter.count(run, durations_ms.item(index))
+                if host_times is not None:
+                    counter.place(run, self._track, host_times.item(index), durations_ms.item(index))
+                index, run = index + 1, None
+        except BaseException:
+            if lost := len(durations_ms) - index - (run is not None and not run.open):
+                self.lose(lost, "an exception interrupted its collection")
+            raise
 
     def _add_many(self, node: Node, durations_ms: Floats, covered_ms: Floats) -> None:
-        tally = node.ledger.outside_steps
-        tally.covered_ms += float(np.minimum(covered_ms, durations_ms).sum())
-        tally.extra_calls += (self._calls - 1) * len(durations_ms)
-        tally.quantity += self._quantity * len(durations_ms)
-        tally.fold_in(durations_ms)
+        tally, count = node.ledger.outside_steps, len(durations_ms)
+        covered = float(np.minimum(covered_ms, durations_ms).sum())
+        tally.fold_in(durations_ms)  # Together with its last lines.
+        tally.covered_ms += covered
+        tally.extra_calls += (self._calls - 1) * count
+        tally.quantity += self._quantity * count

@@ -68,11 +68,6 @@ class Frame:
         return self.key is SCOPED
 
     @property
-    def source(self) -> object:
-        """The queue or stream that it started on."""
-        return self.run and self.run.clock and self.run.clock.source
-
-    @property
     def clock(self) -> Clock | None:
         return None if self.run is None else self.run.clock
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 
+from runtimemeasure.backends.clock import Clock
 from runtimemeasure.backends.registry import HOST, Backend
 from runtimemeasure.errors import TimerError
 from runtimemeasure.recording.lanes import Frame
@@ -13,19 +14,28 @@ def named(frames: list[Frame], name: object, backend: Backend) -> list[Frame]:
     return [frame for frame in frames if frame.name == name and frame.backend is backend]
 
 
+def on_clock(frames: list[Frame], clock: Clock | None) -> list[Frame]:
+    return [frame for frame in frames if clock is None or (frame.clock and frame.clock.key == clock.key)]
+
+
+def on_target(frames: list[Frame], backend: Backend, target: object) -> list[Frame]:
+    """Those on the queue or stream that a start on `target` would use."""
+    if backend is HOST or not frames:
+        return frames
+    # Asking a queue whose `with` block has ended would make pyopencl warn.
+    same = [frame for frame in frames if target is not None and frame.run and frame.run.source is target]
+    try:
+        return same if len(same) == 1 else on_clock(frames, backend.clock_for(target))
+    except TimerError:
+        return []
+
+
 def matching(frames: list[Frame], name: str, backend: Backend, target: object) -> list[Frame]:
     """The runs that a stop could mean. With no target, that is those on any queue or stream."""
     frames = named(frames, name, backend)
-    if backend is HOST or not frames or (target is None and len(frames) == 1):
-        return frames
-    if target is not None and (found := [frame for frame in frames if frame.source is target]):
-        return found
-    try:
-        key = backend.clock_for(target).key
-    except TimerError:
-        return frames if target is None else []
-    found = [frame for frame in frames if frame.clock and frame.clock.key == key]
-    return found or (frames if target is None else [])
+    if target is not None:
+        return on_target(frames, backend, target)
+    return (len(frames) > 1 and on_target(frames, backend, None)) or frames
 
 
 def no_match(name: str, candidates: int, open_frames: list[Frame]) -> TimerError:

@@ -46,9 +46,10 @@ def _settled(by_step: dict[int, float], ended: int, held: set[int]) -> list[int]
     return steps
 
 
-def statistics(series: Series, steps: int) -> Statistics:
+def statistics(timer: Timer, series: Series, steps: int) -> Statistics:
     """A name's time in each of `steps` settled steps. Those that it missed count as 0."""
-    if not steps:
+    # Replays belong to no step, which is not the same as taking no time in each.
+    if not steps or (timer.captured and not series.length):
         return NO_VALUES
     return Statistics.merge((series.statistics(), Statistics.zeros(max(0, steps - series.length))))
 

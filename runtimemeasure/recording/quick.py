@@ -55,13 +55,13 @@ def enter_device(
             and recorder.collector.size < PENDING_LIMIT
             and not (clock := backend.clock_for(target)).captures
         ):
-            run = plain_run(frame.node, clock)
+            run = plain_run(frame.node, clock, target)
             if frame.parent.run is not None:
                 link(recorder, run, clock, frame.parent)
             if recorder.step is not None or recorder.counter.timeline is not None:
                 clock.align()
                 run.queued_at = time.perf_counter()
-            run.start = clock.start_mark()
+            run.start = clock.mark()
             run.started = time.perf_counter()
             frame.key = key  # Together.
             frame.run = run
@@ -119,7 +119,7 @@ def leave_device(recorder: Recorder, frame: Frame, hand_on: bool) -> Boundary | 
     clock = run.clock
     try:
         run.stopped = now = time.perf_counter()
-        run.stop = mark = clock.boundary_mark() if hand_on else clock.stop_mark()
+        run.stop = mark = clock.boundary_mark() if hand_on else clock.mark()
         if not run.special:  # Or another thread has stopped it meanwhile.
             run.host_ms = host_ms = (now - run.started) * 1e3  # Together.
             frame.parent.covered_ms += host_ms
@@ -145,7 +145,7 @@ def stop(
     if (
         frame.key != name
         or frame.backend is not backend
-        or (target is not None and target is not frame.source)
+        or (target is not None and target is not frame.run.source)
     ):
         frame = match(recorder, name, backend, target)
     if frame is None:

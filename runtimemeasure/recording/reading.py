@@ -61,19 +61,22 @@ def read(
 
 
 def _wait(recorder: Recorder, timers: list[Timer], timeout: float | None) -> None:
-    pending = [run for timer in timers for run in list(timer.pending)]
-    left = recorder.collector.wait(pending, timeout, replays=any(timer.captured for timer in timers))
     book = recorder.book
+    pending = [run for timer in timers for run in list(timer.pending)]
+    earlier = [run for timer in list(book.timers.values()) for run in list(timer.pending)] if pending else []
+    done = recorder.collector.wait(pending, earlier, timeout, replays=any(timer.captured for timer in timers))
     for key in list(book.unwarned):
         name = book.unwarned.pop(key, None)
         if name is not None and key not in book.warned:
             book.warned.add(key)
             warn(f"Timer {name!r} has runs that were dropped because {key[1]}.")
-    if left and timeout != 0:
-        names = list(dict.fromkeys(run.node.timer.name for run in pending if run.open))
+    if not done and timeout != 0:
+        left = [run.node.timer.name for run in pending if run.open]
+        names = ", ".join(map(repr, list(dict.fromkeys(left))[:5]))
+        what = f"{len(left):,} runs are still pending, of {names}" if left else "graph replays may be running"
         warn(
-            f"Gave up waiting after {timeout:g} s without progress; {left:,} runs are still pending, of "
-            f"{', '.join(map(repr, names[:5]))}. A later read will count them, or pass a longer timeout."
+            f"Gave up waiting after {timeout:g} s without progress; {what}. "
+            "A later read will count them, or pass a longer timeout."
         )
 
 
@@ -145,7 +148,7 @@ def _read_timer(
             node,
             ledger,
             runs_ms=_numbered([ledger], [run for run in gaps if run.node is node]),
-            per_step=per_step.statistics(ledger.per_step, steps),
+            per_step=per_step.statistics(timer, ledger.per_step, steps),
             pending=len(pending.get(node, ())),
             open=sum(frame.node is node for frame in frames),
         )
@@ -160,7 +163,7 @@ def _read_timer(
         first_ms=min(ledgers, key=lambda ledger: ledger.first_order).first_ms,
         last_ms=last_ms if whole.count else math.nan,
         runs_ms=_numbered(ledgers, gaps),
-        per_step=per_step.statistics(its_per_step, steps),
+        per_step=per_step.statistics(timer, its_per_step, steps),
     )
 
 

@@ -29,10 +29,10 @@ def begin_interval(recorder: Recorder, now: float) -> None:
 def take_ledgers(timer: Timer, open_frames: list[Frame], steps_before: int) -> list[Ledger]:
     """Give a name's paths new ledgers, which carry on the sums of unsettled steps, and return the old."""
     # Only a special run can become the first.
-    for frame in open_frames:
-        frame.detail()
     for run in list(timer.pending):
         run.make_special()
+    for frame in open_frames:
+        frame.detail()
     taken = []
     for node in timer.nodes:
         fresh = Ledger()

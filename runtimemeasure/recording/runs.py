@@ -7,6 +7,7 @@ from typing import Any
 
 from runtimemeasure.backends.clock import Clock, Mark, Unreadable
 from runtimemeasure.recording.paths import Node
+from runtimemeasure.recording.segments import Segments
 from runtimemeasure.recording.tally import Tally
 
 _orders = itertools.count()
@@ -39,12 +40,13 @@ class Run(Interval):
 
     __slots__ = (
         *("clock", "covered_ms", "host_ms", "node", "open", "parent", "queued_at", "special", "start"),
-        *("step", "stop", "stopped", "tally", "uncovered_ms"),
-        *("calls", "cause", "gaps", "numbered", "nvtx_range", "order", "quantity", "warmup"),
+        *("source", "step", "stop", "stopped", "tally", "uncovered_ms"),
+        *("calls", "cause", "numbered", "nvtx_range", "order", "quantity", "segments", "warmup"),
     )  # fmt: skip
 
     node: Node
     clock: Clock | None  # None on the host.
+    source: object  # The queue or stream that the user named, which must outlive the run.
     start: Mark
     stop: Mark
     open: bool
@@ -73,7 +75,7 @@ class Run(Interval):
         self.calls: float = 1
         self.quantity: float = 0
         self.cause: str | None = None  # Why it will be dropped.
-        self.gaps: tuple[Mark, ...] = ()  # The marks of each pause and resume, in turn.
+        self.segments: Segments | None = None
         self.nvtx_range: Any = None
         self.special = True
 
@@ -90,19 +92,10 @@ class Run(Interval):
         if self.clock is None or self.clock.captures or self.cause:
             return
         try:
-            self.gaps += (self.clock.start_mark() if len(self.gaps) % 2 else self.clock.stop_mark(),)
+            self.segments = self.segments or Segments(self.clock, self.start)
+            self.segments.mark()
         except Unreadable as error:
             self.cause = str(error)
-
-    def without_gaps(self, clock: Clock) -> float | None:
-        """The device time of a paused run."""
-        marks = self.start, *self.gaps, self.stop
-        total = 0.0
-        for start, stop in zip(marks[::2], marks[1::2], strict=False):
-            if (ms := clock.between(start, stop)) is None:
-                return None
-            total += ms
-        return total
 
     def began(self, clock: Clock) -> float:
         """When a finished run began on its device, by the host's clock."""
@@ -120,23 +113,24 @@ class Run(Interval):
 
     def release(self) -> None:
         """Let go of the device."""
-        clock, marks = (
-            self.clock,
-            (self.start, self.stop, *self.gaps) if self.special else (self.start, self.stop),
-        )
-        self.start = self.stop = self.clock = self.parent = None
+        clock, marks = self.clock, (self.start, self.stop)
+        self.start = self.stop = self.clock = self.source = self.parent = None
         if clock is not None:
             clock.release(marks)
+            if self.special and self.segments is not None:
+                self.segments.release()
+                self.segments = None
 
     def forget(self) -> None:
         self.open, self.tally = False, None
         self.node.timer.pending.pop(self, None)
 
 
-def plain_run(node: Node, clock: Clock | None) -> Run:
+def plain_run(node: Node, clock: Clock | None, source: object) -> Run:
     run = Run()
     run.node = node
     run.clock = clock
+    run.source = source
     run.open = True
     run.special = False
     run.covered_ms = 0.0
@@ -145,7 +139,7 @@ def plain_run(node: Node, clock: Clock | None) -> Run:
 
 
 def special_run(node: Node, clock: Clock | None, numbered: bool) -> Run:
-    run = plain_run(node, clock)
+    run = plain_run(node, clock, None)
     run.make_special()
     run.numbered, run.step = numbered, None
     run.started = run.stopped = run.host_ms = 0.0

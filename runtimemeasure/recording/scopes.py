@@ -76,7 +76,7 @@ class Scope:
             return
         frame, self.frame = self.frame, OUTSIDE
         if frame is None:
-            pass
+            self._stage_quantity = 0
         elif self._stage_quantity:
             self._end_stage(frame, False)
         else:
@@ -116,6 +116,7 @@ class Scope:
         """End this stage and begin its sibling `name`, on one shared mark."""
         recorder, frame, boundary = self._recorder, self.frame, None
         if frame is None and recorder.idle:
+            self._stage_quantity = 0
             return
         if frame is OUTSIDE or not isinstance(name, str):
             if not recorder.on:
@@ -124,13 +125,14 @@ class Scope:
         self.frame = None
         if frame is not None:
             boundary = self._end_stage(frame, True)
-        self.frame = frame = begin(
-            recorder, name, self._backend, self._target, self._numbered, True, boundary
-        )
-        if boundary is not None and (
-            frame is None or frame.run is None or frame.run.start is not boundary[1]
-        ):
-            boundary[0].release((boundary[1],))
+        self._stage_quantity, frame = 0, None
+        try:
+            self.frame = frame = begin(
+                recorder, name, self._backend, self._target, self._numbered, True, boundary
+            )
+        finally:
+            if boundary and not (frame and frame.run and frame.run.start is boundary[1]):
+                boundary[0].release((boundary[1],))
 
     def add_quantity(self, quantity: float) -> None:
         """Add bytes, items or iterations to the current stage."""

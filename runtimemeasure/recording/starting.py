@@ -47,8 +47,9 @@ def begin(
     elif numbered or clock is None or clock.captures:
         run = special_run(frame.node, clock, numbered)
     else:
-        run = plain_run(frame.node, clock)
+        run = plain_run(frame.node, clock, target)
     if clock is not None and not frame.repeat:
+        run.source = target
         try:
             link(recorder, run, clock, frame.parent)
             if boundary is not None and (boundary[0] is clock or clock.continues(boundary[0])):
@@ -59,7 +60,7 @@ def begin(
                 clock.align()
             if run.start is None:
                 run.queued_at = time.perf_counter()
-                run.start = clock.start_mark()
+                run.start = clock.mark()
         except Unreadable as error:
             run.make_special()
             run.cause = run.cause or str(error)
@@ -79,9 +80,8 @@ def _skip(recorder: Recorder, lane: Lane, name: str, backend: Backend, target: o
     lane.skipped.append(name)
     # Its stop would otherwise close a run that an exception left open.
     if lane.top is not lane.base or lane.strays:
-        for frame in pairing.named(lane.open_frames(), name, backend):
-            if target is None or frame.source is target:
-                abandon(recorder, frame, RESTARTED)
+        for frame in pairing.on_target(pairing.named(lane.open_frames(), name, backend), backend, target):
+            abandon(recorder, frame, RESTARTED)
 
 
 def _admit(
@@ -102,7 +102,7 @@ def _admit(
         timer.check_backend(backend)
         # A scope repeats a run that is around it; a plain start replaces any that this lane has open.
         namesakes = pairing.named(lane.stack() if scoped else lane.open_frames(), name, backend)
-        twin = next((f for f in namesakes if clock is None or (f.clock and f.clock.key == clock.key)), None)
+        twin = next(iter(pairing.on_clock(namesakes, clock)), None)
         if timer.definition.level is not None and not (twin and scoped):
             _check_level(name, timer.definition.level, lane, twin)
         if twin and not scoped:
@@ -148,10 +148,9 @@ def new_run(
     run = special_run(node, clock, numbered)
     if node is book.beyond_limit:
         run.node, run.cause = book.stand_in(name), TOO_MANY_PATHS
-    elif counted:
-        if clock is None or not clock.captures:
-            counter.serve_warmup(run)
-            run.warmup |= recorder.steps.warming
+    elif counted and not (clock and clock.captures):
+        counter.serve_warmup(run)
+        run.warmup |= recorder.steps.warming
         timer = node.timer
         special = timer.strays or timer.definition.level is not None or settings.verbose or settings.nvtx
         special = special or settings.fence

@@ -145,7 +145,7 @@ def _mark_stop(recorder: Recorder, run: Run, clock: Clock, hand_on: bool) -> Bou
         if hand_on and not recorder.settings.fence:
             run.stop = clock.boundary_mark()
             return clock, run.stop, run.stopped
-        run.stop = clock.stop_mark()
+        run.stop = clock.mark()
         if recorder.settings.fence:
             wait_for(clock, run.stop, DEFAULT_TIMEOUT_S)
     except Unreadable as error:

@@ -17,13 +17,15 @@ from runtimemeasure.escaping import printable
 class _Point:
     """A moment on the host, or a mark on a device."""
 
-    def __init__(self, clock: Clock | None, is_start: bool) -> None:
+    def __init__(self, clock: Clock | None) -> None:
         self.clock = clock
         self.mark: Mark = None
         self.failure = ""
         try:
             if clock is not None:
-                self.mark = clock.start_mark() if is_start and not clock.captures else clock.stop_mark()
+                if clock.captures:
+                    raise Unreadable("its stream is being captured into a graph")
+                self.mark = clock.mark()
         except Unreadable as error:
             self.failure = str(error)
         self.host_time = time.perf_counter()
@@ -91,7 +93,7 @@ class Stopwatch:
         if message is not None:
             self._write(f"{message} ...")
         self._message, self._recorded = message, None
-        self._start = _Point(clock, is_start=True)
+        self._start = _Point(clock)
         self._running = True
 
     def _started(self, action: str) -> _Point:
@@ -101,7 +103,7 @@ class Stopwatch:
 
     def record(self) -> None:
         """Mark the end without waiting."""
-        self._recorded = _Point(self._started("record").clock, is_start=False)
+        self._recorded = _Point(self._started("record").clock)
 
     @property
     def recorded_ms(self) -> float:
@@ -115,11 +117,11 @@ class Stopwatch:
         if not self._running and self._recorded is not None:
             return self.recorded_ms
         start = self._started("be read")
-        return _Point(start.clock, is_start=False).since_ms(start)
+        return _Point(start.clock).since_ms(start)
 
     def stop(self) -> float:
         """End the interval, add it to `total_ms` and return it."""
-        self._recorded = _Point(self._started("stop").clock, is_start=False)
+        self._recorded = _Point(self._started("stop").clock)
         self._running = False
         ms = self.recorded_ms
         if not math.isnan(ms):

@@ -48,7 +48,9 @@ def streamCreateWithFlags(flags):
 def streamIsCapturing(handle):
     if handle < 2 and any(stream.blocking for stream in gpu.captures()):
         raise CUDARuntimeError(906)
-    return gpu.stream_at(handle).capture is not None
+    if (capture := gpu.stream_at(handle).capture) and capture.broken:
+        raise RuntimeError("the stream capture is invalidated")
+    return capture is not None
 
 
 @api
