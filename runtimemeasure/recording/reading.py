@@ -19,7 +19,7 @@ from runtimemeasure.recording.lanes import Frame
 from runtimemeasure.recording.paths import Node, Timer
 from runtimemeasure.recording.recorder import Recorder
 from runtimemeasure.recording.runs import Run
-from runtimemeasure.recording.settings import checked_name, checked_timeout
+from runtimemeasure.recording.settings import checked_timeout
 from runtimemeasure.recording.tally import Ledger
 from runtimemeasure.results.measurement import RuntimeMeasurement, Sums, pool
 from runtimemeasure.results.report import ReadOnly, Report, Tree
@@ -39,7 +39,7 @@ def read(
     def chosen() -> list[Timer]:
         if name is None:
             return list(book.timers.values())
-        return [book.timers[name]] if checked_name(name) in book.timers else []
+        return [book.timers[name]] if name in book.timers else []
 
     # Warnings come first, so that one raised as an error loses nothing to a reset.
     _wait(recorder, chosen(), checked_timeout(timeout))

@@ -64,7 +64,12 @@ class Scope:
         try:
             if self._quantity is not ZERO and recorder.on:
                 self._stage_quantity = checked_amount(self._quantity, "quantity", self._name)
-            self.frame = begin(recorder, self._name, self._backend, self._target, self._numbered, True, None)
+            if self._numbered or self._backend is HOST:
+                self.frame = begin(
+                    recorder, self._name, self._backend, self._target, self._numbered, True, None
+                )
+            else:
+                self.frame = enter_device(recorder, self._name, self._backend, self._target, SCOPED)
         except BaseException:
             self.frame = OUTSIDE
             raise
@@ -75,19 +80,14 @@ class Scope:
         if self._others and self._exit_other():
             return
         frame, self.frame = self.frame, OUTSIDE
-        if frame is None:
-            self._stage_quantity = 0
-        elif self._stage_quantity:
-            self._end_stage(frame, False)
-        else:
-            leave_device(self._recorder, frame, False)
+        self._end_stage(frame, False)
 
     @entered_quietly
-    def _end_stage(self, frame: Frame, hand_on: bool) -> Boundary | None:
+    def _end_stage(self, frame: Frame | None, hand_on: bool) -> Boundary | None:
         if not self._stage_quantity:
-            return leave_device(self._recorder, frame, hand_on)
+            return frame and leave_device(self._recorder, frame, hand_on)
         quantity, self._stage_quantity = self._stage_quantity, 0
-        return end(self._recorder, frame, 1, quantity, hand_on)
+        return frame and end(self._recorder, frame, 1, quantity, hand_on)
 
     def _copy(self) -> Scope:
         return type(self)(
@@ -114,18 +114,15 @@ class Scope:
 
     def next(self, name: str) -> None:
         """End this stage and begin its sibling `name`, on one shared mark."""
-        recorder, frame, boundary = self._recorder, self.frame, None
-        if frame is None and recorder.idle:
-            self._stage_quantity = 0
+        recorder, frame = self._recorder, self.frame
+        if frame is None and recorder.idle and not self._stage_quantity:
             return
         if frame is OUTSIDE or not isinstance(name, str):
             if not recorder.on:
                 return
             raise TimerError(f"next({checked_name(name)!r}) came outside the block of timer {self._name!r}.")
         self.frame = None
-        if frame is not None:
-            boundary = self._end_stage(frame, True)
-        self._stage_quantity, frame = 0, None
+        boundary, frame = self._end_stage(frame, True), None
         try:
             self.frame = frame = begin(
                 recorder, name, self._backend, self._target, self._numbered, True, boundary
@@ -228,30 +225,20 @@ class HostScope(Scope):
         return timed
 
 
-class DeviceScope(Scope):
-    """The same for a device."""
-
-    __slots__ = ()
-
-    def __enter__(self) -> Scope:
-        if self.frame is not OUTSIDE or self._others or self._recorder.idle:
-            return Scope.__enter__(self)
-        self.frame = None
-        try:
-            self.frame = enter_device(self._recorder, self._name, self._backend, self._target, SCOPED)
-        except BaseException:
-            self.frame = OUTSIDE
-            raise
-        return self
-
-
 def new_scope(
     recorder: Recorder, name: str, backend: Backend, target: object, numbered: bool, quantity: float
 ) -> Scope:
     """The quickest kind of scope that will do. One with no target and a known name is kept for reuse."""
-    if numbered or quantity is not ZERO:
-        return Scope(recorder, name, backend, target, numbered, quantity)
-    scope = (HostScope if backend is HOST else DeviceScope)(recorder, name, backend, target, False, 0)
-    if target is None and backend is not OPENCL and isinstance(name, str) and name in recorder.book.timers:
+    plain = not numbered and quantity is ZERO
+    scope = (HostScope if plain and backend is HOST else Scope)(
+        recorder, name, backend, target, numbered, quantity
+    )
+    if (
+        plain
+        and target is None
+        and backend is not OPENCL
+        and isinstance(name, str)
+        and name in recorder.book.timers
+    ):
         (recorder.host_scopes if backend is HOST else recorder.cuda_scopes)[name] = scope
     return scope

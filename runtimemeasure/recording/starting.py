@@ -152,9 +152,8 @@ def new_run(
         counter.serve_warmup(run)
         run.warmup |= recorder.steps.warming
         timer = node.timer
-        special = timer.strays or timer.definition.level is not None or settings.verbose or settings.nvtx
-        special = special or settings.fence
-        if not (special or recorder.steps.warming or counter.owes_warmup(timer)):
+        watched = settings.fence or settings.verbose or settings.nvtx or timer.definition.level is not None
+        if not (watched or timer.strays or recorder.steps.warming or counter.owes_warmup(timer)):
             node.checked_for = backend if node.root is book.root else None  # Unless a reset came meanwhile.
     return run
 

@@ -67,12 +67,12 @@ class Steps:
         step.warmup = self.owes_warmup()
         step.measured = sampled and not step.warmup and not lane.pauses
         if step.warmup:
-            self.warming = True
             recorder.book.review()
         if self.sitting_out is sampled:
             self._sit_out(not sampled)
         step.paused_at, step.paused_s, step.started = None, 0.0, time.perf_counter()
-        self.current, self._recorder.step = step, step.number if step.measured else None
+        self.current, self.warming = step, step.warmup  # Together.
+        recorder.step = step.number if step.measured else None
         return step
 
     def end(self, step: Step | None, sitting_out: bool = False) -> None:

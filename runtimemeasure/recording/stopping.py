@@ -100,11 +100,8 @@ def _take(recorder: Recorder, frame: Frame, run: Run, now: float) -> bool:
     own = in_order or _loosen(recorder, frame, run, now)
     if not frame.open:
         return False
-    run.step, run.stopped, run.host_ms = (
-        frame.step,
-        now,
-        0.0,
-    )  # Together: a run is always on a lane or pending.
+    # Together: a run is always on a lane or pending.
+    run.step, run.stopped, run.host_ms = frame.step, now, 0.0
     if run.clock is None:
         run.covered_ms = frame.covered_ms
     if not frame.repeat:
