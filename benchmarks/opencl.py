@@ -107,7 +107,8 @@ def regions(queue, us):
     target("start and stop / FAST", plain / fast, 1 / 3 if us >= 50 else 1)
     target("add_cl_event / FAST", event / fast, 1 / 10)
     target("us for run", run, 3)
-    kernel_of(queue, 20_000)()
+    long_kernel = kernel_of(queue, 20_000)  # Kept, since freeing its buffer would wait for it.
+    long_kernel()
     for _ in range(31):
         with manager.cl_timer("known", queue):
             last = kernel()

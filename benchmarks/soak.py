@@ -1,13 +1,12 @@
 """Mixed timers, threads, tasks, steps, reads and Ctrl-C for a long time: is memory flat, is every run there?
 
-Usage: python benchmarks/soak.py [--minutes 10]. Linux only; exits with 1 if a check fails.
+Usage: python -m benchmarks.soak [--minutes 10]. Linux only; exits with 1 if a check fails.
 """
 
 import argparse
 import asyncio
 import contextlib
 import importlib.util
-import os
 import random
 import signal
 import sys
@@ -15,14 +14,12 @@ import threading
 import time
 import warnings
 from collections import Counter
-from pathlib import Path
-
-from runtimemeasure import RuntimeMeasurementsManager, TimerWarning
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
 
 import pyopencl.array
-from opencl_device import profiling_queue
+
+from benchmarks.memory import resident_mb
+from examples.opencl_device import profiling_queue
+from runtimemeasure import RuntimeMeasurementsManager, TimerWarning
 
 SAMPLES = 20
 MOST_GROWTH_MB = 10
@@ -30,10 +27,6 @@ MOST_GROWTH_MB = 10
 manager = RuntimeMeasurementsManager.isolated()
 # A start that Ctrl-C interrupts may or may not have begun a run, so the truth lies between these two.
 tried, started = Counter(), Counter()
-
-
-def resident_mb():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
 def start(method, name, *arguments):

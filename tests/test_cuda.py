@@ -6,12 +6,13 @@ import types
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from cuda_tools import IS_FAKE, Stream, gate, new_stream, runtime, spin
 from subprocesses import run_python
 
 from runtimemeasure import RuntimeMeasurementsManager, TimerError, TimerWarning
-from runtimemeasure.backends import cuda_streams
+from runtimemeasure.backends import cuda_device, cuda_streams
 
 fake_only = pytest.mark.skipif(not IS_FAKE, reason="needs the fake runtime")
 
@@ -254,3 +255,19 @@ def test_a_read_straight_after_a_faulting_launch_returns():
         os._exit(0)
     """)
     assert result.stdout == "1\n", result.stderr
+
+
+def test_the_timeline_stays_aligned_through_many_anchors(manager, monkeypatch):
+    monkeypatch.setattr(cuda_device, "REALIGN_S", 0.001)
+    manager.configure(timeline=True)
+    stream = new_stream()
+    for _ in range(100):
+        with manager.regular_timer("host"):
+            with manager.cuda_timer("device", stream):
+                spin(1, stream)
+            stream.synchronize()
+    timeline = manager.report().timeline
+    host, device = (timeline.slices[timeline.slices["path"] == index] for index in range(2))
+    lead = device["start_ms"] - host["start_ms"]
+    assert np.median(lead) >= -0.1
+    assert np.median(host["duration_ms"] - lead - device["duration_ms"]) >= -0.1

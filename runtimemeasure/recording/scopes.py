@@ -85,9 +85,9 @@ class Scope:
     @entered_quietly
     def _end_stage(self, frame: Frame | None, hand_on: bool) -> Boundary | None:
         if not self._stage_quantity:
-            return frame and leave_device(self._recorder, frame, hand_on)
+            return None if frame is None else leave_device(self._recorder, frame, hand_on)
         quantity, self._stage_quantity = self._stage_quantity, 0
-        return frame and end(self._recorder, frame, 1, quantity, hand_on)
+        return None if frame is None else end(self._recorder, frame, 1, quantity, hand_on)
 
     def _copy(self) -> Scope:
         return type(self)(
