@@ -88,7 +88,13 @@ def every_form(word, *target, **options):
     for title, make in forms.items():
         show(title, make, **options)
     show("10,000 names, first use", pair(word, *target, names=10_000), count=9999, **options)
-    show("10,000 names, later", pair(word, *target, names=10_000), count=30_000, warm=10_000, **options)
+    show(
+        "10,000 names, later",
+        pair(word, *target, names=10_000),
+        count=10**6 if word == "regular" else 30_000,
+        warm=10_000,
+        **options,
+    )
     show("depth 50 (longest: all 50)", scope(word, *target, depth=50), count=1000, runs_each=50, **options)
 
 
