@@ -1,12 +1,15 @@
 """The OpenCL examples' choice of device."""
 
+import functools
+
 import pyopencl as cl
 
 from runtimemeasure import cpu_driver
 
 
-def profiling_queue():
-    """A queue on a GPU if there is one, else on a system driver, else on the `cpu` extra's."""
+@functools.cache  # Also keeps it alive, which a queue does not do on Intel's driver.
+def best_context():
+    """On a GPU if there is one, else on a system driver, else on the `cpu` extra's."""
     cpu_driver.expose()
     devices = [device for platform in cl.get_platforms() for device in platform.get_devices()]
     if not devices:
@@ -16,5 +19,8 @@ def profiling_queue():
         has_timer = device.profiling_timer_resolution > 0
         return has_timer, bool(device.type & cl.device_type.GPU), "Intel" not in device.platform.name
 
-    context = cl.Context([max(devices, key=preference)])
-    return cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+    return cl.Context([max(devices, key=preference)])
+
+
+def profiling_queue():
+    return cl.CommandQueue(best_context(), properties=cl.command_queue_properties.PROFILING_ENABLE)

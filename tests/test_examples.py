@@ -27,6 +27,13 @@ def test_the_image_pipeline_times_every_stage_of_every_frame():
     assert counts_in_table_of("image_pipeline.py") == [(stage, "100") for stage in stages]
 
 
+@pytest.mark.skipif("Intel_R_OpenCL" not in DEVICES, reason="needs the cpu extra's driver")
+def test_the_image_pipeline_needs_no_system_driver(monkeypatch, tmp_path):
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(tmp_path))
+    monkeypatch.delenv("OCL_ICD_FILENAMES")
+    assert ("blur", "100") in counts_in_table_of("image_pipeline.py")
+
+
 @needs_a_gpu
 def test_the_cupy_filter_times_every_stage_of_every_frame():
     stages = ["upload", "fft", "filter", "inverse fft", "download"]
