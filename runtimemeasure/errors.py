@@ -1,5 +1,7 @@
 """The one error and the one warning that users meet."""
 
+from __future__ import annotations
+
 import inspect
 import warnings
 
@@ -18,3 +20,8 @@ def warn(message: str) -> None:
     while frame is not None and frame.f_globals.get("__name__", "").startswith("runtimemeasure."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, TimerWarning, stacklevel=level)
+
+
+def without_warnings() -> warnings.catch_warnings[None]:
+    """For a report that names its dropped and pending runs itself, and must not be lost to `-W error`."""
+    return warnings.catch_warnings(action="ignore", category=TimerWarning)

@@ -181,3 +181,9 @@ def test_a_broken_driver_or_missing_package_hides_no_other_device(command, monke
 def test_a_driver_that_hangs_is_given_up():
     with pytest.raises(devices.Failed, match="No answer"):
         devices.call_apart(functools.partial(time.sleep, 600), timeout=0.2)
+
+
+def test_show_refuses_a_merged_report_beside_one_of_its_own_parts(command, saved):
+    parts = [solver(0), solver(1)]
+    status, _, errors = command("show", saved("all.json", Report.merge(parts)), saved("one.json", parts[0]))
+    assert (status, "already holds" in errors) == (2, True)

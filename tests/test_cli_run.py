@@ -217,3 +217,17 @@ def test_a_pyopencl_that_cannot_be_hooked_does_not_stop_the_program(python, tmp_
     result = python(*RUN, "program.py", source="import pyopencl; print(pyopencl.VERSION)")
     assert (result.returncode, result.stdout) == (0, "1\n")
     assert "cannot be timed automatically" in result.stderr
+
+
+def test_a_syntax_error_does_not_crash_the_installed_command(python, tmp_path):
+    launcher = "import sys\nfrom runtimemeasure.cli.main import main\nsys.exit(main())\n"
+    (tmp_path / "launcher.py").write_text(launcher)
+    (tmp_path / "broken.py").write_text("x = (")
+    result = python("launcher.py", "run", "broken.py", PYTHONMALLOC="debug")
+    assert (result.returncode, "SyntaxError" in result.stderr) == (1, True)
+
+
+def test_a_file_that_cannot_be_saved_is_refused_before_the_program_runs(python, tmp_path):
+    (tmp_path / "hello.py").write_text("print('hello')")
+    result = python("-m", "runtimemeasure", "run", "-o", "hello.py/out.json", "hello.py")
+    assert (result.returncode, result.stdout, "not a folder" in result.stderr) == (2, "", True)

@@ -173,3 +173,12 @@ def test_scopes_of_interleaved_generators_end_in_any_order(clock, manager):
         clock.advance(1)
     assert {name: m.total_ms for name, m in manager.report().items()} == near({"a": 2, "b": 2})
     assert manager.depth() == 0
+
+
+def test_a_decorator_without_a_name_says_what_it_needs(manager):
+    @manager.regular_timer
+    def load():
+        pass
+
+    with pytest.raises(TimerError, match="name is a string"):
+        load()

@@ -1,5 +1,7 @@
 """Time steps, sampling and phases."""
 
+import re
+
 import numpy as np
 import pytest
 from model import assert_describes, near, phases, spend, thread
@@ -165,3 +167,15 @@ def test_toggling_inside_a_step_is_legal(clock, manager):
     clock.advance(2)
     manager.end_step()
     assert_describes(manager.report().steps, [1])
+
+
+def test_pauses_and_gaps_between_steps_have_their_own_row_in_the_loop(clock, manager):
+    for _ in range(2):
+        for _ in manager.steps(range(5)):
+            spend(manager, clock, "work", 2)
+            with manager.paused():
+                clock.advance(5)
+        clock.advance(30)
+    report = manager.report()
+    assert (report.loop_ms, report.outside_steps_ms) == near((100, 80))
+    assert re.search(r"not in a step +host +8.00 ms +80.0%\nother +host +0 ns", str(report))

@@ -42,11 +42,11 @@ def _table(rows: list[Comparison]) -> Table:
         return Column(title, list(map(as_text, values)), values, priority)
 
     columns = [
-        column("base", "base_ms", units.duration),
+        column("base", "base_ms", units.duration, priority=1),
         column("new", "new_ms", units.duration),
         column("change", "change_percent", lambda value: _percent(value, "+")),
-        column("noise", "noise_percent", _percent, priority=1),
-        Column("runs", [f"{row.base_count:,}/{row.new_count:,}" for row in rows], priority=2),
+        column("noise", "noise_percent", _percent, priority=2),
+        Column("runs", [f"{row.base_count:,}/{row.new_count:,}" for row in rows], priority=3),
         Column("verdict", [row.verdict.upper() if row.fails else row.verdict for row in rows]),
     ]
     return Table("median", [Label(row.name) for row in rows], columns)

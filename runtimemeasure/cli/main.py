@@ -11,6 +11,7 @@ from runtimemeasure.cli.devices import devices
 from runtimemeasure.cli.errors import fail
 from runtimemeasure.cli.run import run
 from runtimemeasure.cli.show import show
+from runtimemeasure.processes.autosave import save_nothing
 from runtimemeasure.results.comparing import DEFAULT_LIMIT_PERCENT
 from runtimemeasure.version import VERSION
 
@@ -23,6 +24,8 @@ class _Parser(argparse.ArgumentParser):
 def main(arguments: Sequence[str] | None = None) -> int:
     """Carry out a command line, by default the process's own, and return the exit status."""
     options = vars(_parser().parse_args(arguments))
+    if options["command"] is not run:
+        save_nothing()
     return int(options.pop("command")(**options))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from runtimemeasure import cpu_driver
 from runtimemeasure.backends.registry import CUDA, OPENCL
-from runtimemeasure.errors import TimerWarning
+from runtimemeasure.errors import without_warnings
 from runtimemeasure.formats import units
 from runtimemeasure.optional import require
 from runtimemeasure.recording.manager import RuntimeMeasurementsManager
@@ -137,7 +137,7 @@ def _attempt(command: Command, rounds: int) -> tuple[float, Report]:
     began = time.perf_counter()
     command(manager, rounds)
     host_ms = (time.perf_counter() - began) * 1e3
-    with warnings.catch_warnings(action="ignore", category=TimerWarning):
+    with without_warnings():
         return host_ms, manager.report()
 
 

@@ -18,6 +18,8 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType, TracebackType
 
 _LAUNCHERS = ("runtimemeasure.cli.", "runpy", "contextlib", "importlib.", "_frozen_importlib")
+# CPython goes on using the first `__main__`'s globals, and crashes if replacing it has freed them.
+_launcher = sys.modules["__main__"]
 
 
 class NotFound(Exception):

@@ -5,16 +5,15 @@ from __future__ import annotations
 import atexit
 import os
 import sys
-import warnings
 from contextlib import suppress
 
 from runtimemeasure.cli import program
 from runtimemeasure.cli.auto import install, install_in_new_workers
 from runtimemeasure.cli.errors import fail, plain_errors
-from runtimemeasure.errors import TimerWarning
-from runtimemeasure.formats.files import split_suffix
+from runtimemeasure.errors import without_warnings
+from runtimemeasure.formats.files import check_can_save
 from runtimemeasure.formats.text import print_report
-from runtimemeasure.processes.autosave import save_at_exit
+from runtimemeasure.processes.autosave import OUTPUT_VARIABLE, save_at_exit
 from runtimemeasure.recording.manager import manager
 
 
@@ -25,12 +24,12 @@ def run(argv: list[str], is_module: bool, outputs: list[str], auto: bool) -> int
         fail("Name the program to run: 'runtimemeasure run SCRIPT' or 'runtimemeasure run -m MODULE'.")
     with plain_errors():
         for output in outputs:
-            split_suffix(output)
+            check_can_save(output)
     manager.enable()
     if auto:
         install(manager)
         # A worker's runs can only be seen in its file.
-        if outputs or os.environ.get("RUNTIMEMEASURE_OUTPUT"):
+        if outputs or os.environ.get(OUTPUT_VARIABLE):
             install_in_new_workers()
     # Exit handlers run in reverse, once threads have ended, so this follows all of the program's work.
     atexit.register(_finish, os.getpid())
@@ -53,8 +52,7 @@ def _finish(pid: int) -> None:
 
 
 def _print_table() -> None:
-    # The table's notes say what the warnings would.
-    with warnings.catch_warnings(action="ignore", category=TimerWarning):
+    with without_warnings():
         try:
             report = manager.report()
         except KeyboardInterrupt:

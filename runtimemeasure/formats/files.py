@@ -26,6 +26,18 @@ def split_suffix(path: str | os.PathLike[str]) -> tuple[str, str]:
     return name[: -len(suffix)], name[-len(suffix) :]
 
 
+def check_can_save(path: str | os.PathLike[str]) -> None:
+    """Fail now where a save would, as far as can be told without writing."""
+    split_suffix(path)
+    with _naming_the_file("save", path):
+        target = Path(path).absolute()
+        folder = next(parent for parent in target.parents if parent.exists())
+        if target.is_dir():
+            raise TimerError("it is a folder.")
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise TimerError(f"{str(folder)!r} is not a folder that can be written to.")
+
+
 def save(report: Report, path: str | os.PathLike[str]) -> None:
     """Write the report whole, or leave whatever was at `path` as it was."""
     _, suffix = split_suffix(path)

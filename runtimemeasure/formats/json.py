@@ -357,6 +357,7 @@ def _report(ranks: _Kind) -> _Kind:
         warmup_ms=_DURATION,
         loop_ms=_DURATION,
         finish_ms=_DURATION,
+        outside_steps_ms=_DURATION,
         user_metadata=_Kind(dict, _read_metadata),
         machine=_Kind(dict, _read_machines),
         was_enabled=_plain("true or false", bool),

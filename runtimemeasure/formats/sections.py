@@ -18,11 +18,13 @@ from runtimemeasure.results.report import Report
 
 TIMERS = "Timer"
 FAMILIES = "Family"
+# The share of the loop from which the time outside steps is shown apart.
+WORTH_A_ROW = 0.01
 
 
 def describe(report: Report) -> Document:
     if not report and not report.steps_seen:
-        return _nothing(report, "Nothing was recorded", "no timer has run")
+        return _nothing(report, "Nothing was recorded", "no timer has run, or none since the last reset")
     rows = to_rows(report)
     tables = [
         _timers(report, rows),
@@ -61,7 +63,9 @@ def _filled(tables: list[Table]) -> list[Table]:
 
 def _whose(report: Report) -> str:
     if report.ranks:
-        return f"Merged from {len(report.ranks):,} rank{'s' if len(report.ranks) > 1 else ''}"
+        by_pid = all(key == own.pid for key, own in report.ranks.items())
+        one, many = ("process", "processes") if by_pid else ("rank", "ranks")
+        return f"Merged from {len(report.ranks):,} {many if len(report.ranks) > 1 else one}"
     return "" if report.rank is None else f"Rank {report.rank}"
 
 
@@ -119,15 +123,15 @@ def _ranks(report: Report, rows: list[Row]) -> Table:
     rows = rows if report.ranks else []
     columns = [
         _backends(rows),
-        _column("ranks", rows, "ranks", lambda count: f"{count}/{len(report.ranks)}"),
-        _column("min", rows, "rank_min_ms"),
-        _column("mean", rows, "rank_mean_ms"),
+        _column("ranks", rows, "ranks", lambda count: f"{count}/{len(report.ranks)}", 3),
+        _column("min", rows, "rank_min_ms", priority=5),
+        _column("mean", rows, "rank_mean_ms", priority=4),
         _column("max", rows, "rank_max_ms"),
         _column("slowest", rows, "slowest_rank", str),
         _column("imbalance", rows, "imbalance", units.ratio),
     ]
     notes = []
-    if any(row["family"] == "communication" for row in rows):
+    if any(row["family"] == shares.COMMUNICATION for row in rows):
         notes.append("Communication includes waiting, so its slowest rank is often the one with least work.")
     return Table("Total per rank", _tree(rows), columns, notes)
 
@@ -205,7 +209,14 @@ def _loop(report: Report, rows: list[Row]) -> Table:
     ]
     step_ms = shares.loop_step_ms(report)
     notes = []
-    for backend, covered_ms in shares.covered_step_ms(report).items():
+    covered = shares.covered_step_ms(report)
+    if rows and (outside_ms := shares.outside_step_ms(report)) > step_ms * WORTH_A_ROW:
+        share = outside_ms / step_ms
+        rows.append(
+            {"name": "not in a step", "backend": "host", "step_mean_ms": outside_ms, "loop_share": share}
+        )
+        covered["host"] = covered.get("host", 0.0) + outside_ms
+    for backend, covered_ms in covered.items():
         other_ms = max(step_ms - covered_ms, 0.0)
         if covered_ms > step_ms and not math.isclose(covered_ms, step_ms):
             other_ms = math.nan

@@ -52,6 +52,11 @@ def loop_step_ms(report: Report) -> float:
     return divide(sum(own.loop_ms for own in processes(report) if own.loop_steps), report.loop_steps)
 
 
+def outside_step_ms(report: Report) -> float:
+    """The part of `loop_step_ms` that the host spent paused or between steps."""
+    return divide(sum(own.outside_steps_ms for own in processes(report)), report.loop_steps)
+
+
 def backend_totals_ms(report: Report) -> dict[str, float]:
     """All the time measured on each backend: what a share is a share of."""
     return _sum_outermost(report.tree, lambda m: m.total_ms)

@@ -38,7 +38,10 @@ def _timelines(report: Report) -> list[tuple[str, Timeline]]:
         if own.timeline is not None:
             timelines.append((f"rank {key}" if key == own.rank else f"process {key}", own.timeline))
     if not timelines:
-        raise TimerError("the report has no timeline. Call manager.configure(timeline=True) before timing.")
+        raise TimerError(
+            "the report has no timeline. Call manager.configure(timeline=True) before timing, "
+            "or use `run -o FILE.trace.json`."
+        )
     return timelines
 
 

@@ -6,20 +6,19 @@ import contextlib
 import json
 import os
 import sys
-import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from runtimemeasure.backends.waiting import DEFAULT_TIMEOUT_S
-from runtimemeasure.errors import TimerError, TimerWarning
+from runtimemeasure.errors import TimerError, without_warnings
 from runtimemeasure.escaping import printable
 from runtimemeasure.processes import identity
 
 if TYPE_CHECKING:
     from runtimemeasure.recording.manager import RuntimeMeasurementsManager
 
-_OUTPUT = "RUNTIMEMEASURE_OUTPUT"
+OUTPUT_VARIABLE = "RUNTIMEMEASURE_OUTPUT"
 # What a process that saves tells its descendants: a _Parent, as JSON.
 _PARENT = "RUNTIMEMEASURE_PARENT"
 _TIMEOUT_WHEN_TERMINATED_S = 1.0
@@ -48,11 +47,16 @@ def save_at_exit(manager: RuntimeMeasurementsManager, paths: Iterable[str | os.P
     _add_outputs(manager, paths, from_environment=False)
 
 
+def save_nothing() -> None:
+    """For a command that only reads reports, and may have inherited the variable."""
+    _outputs.clear()
+
+
 def follow_environment(manager: RuntimeMeasurementsManager) -> None:
     """Save the files that RUNTIMEMEASURE_OUTPUT, or a parent process, asks for."""
-    variable = os.environ.get(_OUTPUT, "")
+    variable = os.environ.get(OUTPUT_VARIABLE, "")
     paths = [variable] if variable else []
-    with _failing_in_one_line(f"{_OUTPUT} is ignored. "):
+    with _failing_in_one_line(f"{OUTPUT_VARIABLE} is ignored. "):
         parent = _Parent(*json.loads(os.environ[_PARENT])) if _PARENT in os.environ else None
         # A process that was given a file of its own is no one's child.
         if parent and parent.output_variable == variable:
@@ -72,7 +76,7 @@ def _add_outputs(
     added = {}
     for path in paths:
         _, suffix = split_suffix(path)
-        absolute = str(Path(path).absolute())
+        absolute = str(Path(path).expanduser().absolute())
         added[absolute] = _Output(manager, absolute.removesuffix(suffix), suffix, from_environment)
     if any(output.suffix.lower() == ".trace.json" for output in added.values()):
         manager.configure(timeline=True)
@@ -86,7 +90,7 @@ def _add_outputs(
     _outputs.update(added)
     # A child gives no pid, so that it is still a child after an exec.
     pid = 0 if identity.is_child() else os.getpid()
-    parent = _Parent(pid, identity.visible_rank(), os.environ.get(_OUTPUT, ""), list(_outputs))
+    parent = _Parent(pid, identity.visible_rank(), os.environ.get(OUTPUT_VARIABLE, ""), list(_outputs))
     os.environ[_PARENT] = json.dumps(parent)
 
 
@@ -94,8 +98,7 @@ def _save_all(terminated: bool) -> None:
     timeout = _TIMEOUT_WHEN_TERMINATED_S if terminated else DEFAULT_TIMEOUT_S
     for manager in dict.fromkeys(output.manager for output in _outputs.values()):
         with _failing_in_one_line("Nothing was saved. "):
-            # The report itself names dropped and pending runs; a warning raised as an error would lose it.
-            with warnings.catch_warnings(action="ignore", category=TimerWarning):
+            with without_warnings():
                 report = manager.report(timeout=timeout)
             is_empty = not report and not report.steps_seen
             if is_empty and identity.is_child():

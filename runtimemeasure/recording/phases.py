@@ -26,6 +26,7 @@ class Phases(NamedTuple):
     warmup_ms: float = 0.0
     loop_ms: float = 0.0
     finish_ms: float = 0.0
+    outside_steps_ms: float = 0.0
 
 
 class StepLog:
@@ -39,6 +40,7 @@ class StepLog:
         "loop_started",
         "loop_steps",
         "origin",
+        "outside_s",
         "seen",
     )
 
@@ -46,19 +48,25 @@ class StepLog:
         self.origin = origin
         self.durations = Series()
         self.seen = self.loop_steps = 0
+        self.outside_s = 0.0
         self.first_started = self.loop_started = math.inf
         self.ended = self.device_ended = -math.inf
 
     @entered_quietly
     def add(self, step: Step, now: float, ms: float) -> None:
         self.seen += 1  # Together, down to the append.
-        self.ended = now
         if self.seen == 1:
             self.first_started = step.started
         if not step.warmup:
-            if not self.loop_steps:
+            if self.loop_steps:
+                self.outside_s += step.started - self.ended
+            else:
                 self.loop_started = step.started
+            self.outside_s += (
+                step.paused_s if step.paused_at is None else step.paused_s + now - step.paused_at
+            )
             self.loop_steps += 1
+        self.ended = now
         if step.measured:
             self.durations.values.append(ms)
             if len(self.durations.values) >= BATCH:
@@ -75,4 +83,5 @@ class StepLog:
         bounds = [self.origin, first, loop, ended, now]
         for index in (3, 2, 1):
             bounds[index] = max(self.origin, min(bounds[index], bounds[index + 1]))
-        return Phases(*((bounds[index + 1] - bounds[index]) * 1e3 for index in range(4)))
+        startup, warmup, loop, finish = ((bounds[index + 1] - bounds[index]) * 1e3 for index in range(4))
+        return Phases(startup, warmup, loop, finish, max(0.0, min(self.outside_s * 1e3, loop)))

@@ -140,7 +140,8 @@ class Scope:
         if self.frame is not None and self.frame is not OUTSIDE:
             self._stage_quantity += checked_amount(quantity, "quantity", self.frame.name)
 
-    def __call__(self, function: F) -> F:
+    def __call__(self, function: F = OUTSIDE, /, *_: object, **__: object) -> F:
+        # A decorator written with no name gets here at its function's call, with any arguments.
         name = checked_name(self._name)
         if not callable(function):
             raise TimerError(f"Timer {name!r} can only decorate a function. Put it directly above the `def`.")

@@ -85,7 +85,7 @@ def checked_amount(value: Any, what: str, name: object, most: float = 1e100) -> 
             return checked_amount(float(value), what, name, most)
     elif 0 <= value <= most:
         return value
-    raise TimerError(f"Timer {name!r}: {what} must be a finite number, 0 or more; got {value!r:.80}.")
+    raise TimerError(f"Timer {name!r}: {what} must be a finite number from 0 to {most:g}; got {value!r:.80}.")
 
 
 def checked_duration(value: object, name: object) -> float:

@@ -20,6 +20,9 @@ _BATCH_SIZE = 128
 
 
 def merge(reports: Iterable[Report]) -> Report:
+    reports = list(reports)
+    if not all(isinstance(report, Report) for report in reports):
+        raise TimerError("Pass a list of reports to merge. Report.load(path) makes one from a file.")
     ranks = _by_rank([own for report in reports for own in report.ranks.values() or [report]])
     if not ranks:
         raise TimerError("There is nothing to merge. Pass at least one report.")

@@ -71,6 +71,8 @@ class Report(Mapping[str, RuntimeMeasurement]):
     warmup_ms: float = 0.0
     loop_ms: float = 0.0
     finish_ms: float = 0.0
+    # The part of `loop_ms` in which the host was paused, or between two steps.
+    outside_steps_ms: float = 0.0
     user_metadata: Mapping[str, Any] = field(default_factory=ReadOnly)
     # date, os, cpu and hostname are text; devices and drivers are lists; versions is a dict.
     machine: Mapping[str, Any] = field(default_factory=ReadOnly)
