@@ -20,6 +20,7 @@ GROUPS = {
     "memory": "pyopencl",
     "wide": "pyopencl",
     "merging": "numpy",
+    "gate": "pyopencl",
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import pytest
+import reports
 from reports import report_of, timer
 
 from runtimemeasure import Report, TimerError
@@ -83,3 +84,14 @@ def test_noisy_unchanged_code_passes_and_thirty_percent_slower_fails():
 
     assert sum(compared(process(1), process(1)).fails for _ in range(200)) <= 2
     assert sum(compared(process(1), process(1.3)).fails for _ in range(200)) >= 190
+
+
+@pytest.mark.parametrize(
+    ("spread", "major_ms", "fails"), [(0.1, 50, False), (0.001, 50, True), (0.1, 1, True)]
+)
+def test_only_a_stage_that_is_both_minor_and_unsteady_gets_more_room(spread, major_ms, fails):
+    def program(minor_ms):
+        runs = minor_ms * np.linspace(1 - spread, 1 + spread, 101)
+        return reports.report_of(reports.timer("minor", runs), reports.timer("major", [major_ms] * 101))
+
+    assert [row.fails for row in compare(program(1), program(1.3))] == [fails, False]

@@ -53,23 +53,23 @@ class StepLog:
         self.ended = self.device_ended = -math.inf
 
     @entered_quietly
-    def add(self, step: Step, now: float, ms: float) -> None:
-        self.seen += 1  # Together, down to the append.
-        if self.seen == 1:
-            self.first_started = step.started
+    def add(self, step: Step, now: float) -> None:
+        """Log a step that is not in a pause."""
+        started = step.started  # Together, down to the append.
+        if not self.seen:
+            self.first_started = started
+        self.seen += 1
         if not step.warmup:
-            if self.loop_steps:
-                self.outside_s += step.started - self.ended
-            else:
-                self.loop_started = step.started
-            self.outside_s += (
-                step.paused_s if step.paused_at is None else step.paused_s + now - step.paused_at
-            )
+            if not self.loop_steps:
+                self.loop_started = self.ended = started
+            self.outside_s += started - self.ended + step.paused_s
             self.loop_steps += 1
         self.ended = now
         if step.measured:
-            self.durations.values.append(ms)
-            if len(self.durations.values) >= BATCH:
+            durations = self.durations.values
+            ms = (now - started - step.paused_s) * 1e3
+            durations.append(ms if ms > 0.0 else 0.0)
+            if len(durations) >= BATCH:
                 self.durations.fold()
 
     def phases(self, now: float, open_step: Step | None, device_is_busy: bool) -> Phases:

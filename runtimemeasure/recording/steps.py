@@ -55,8 +55,10 @@ class Steps:
 
     def start(self, sampled: bool = True) -> Step | None:
         recorder = self._recorder
+        # A step begins on the reading that ends the one before.
+        now = time.perf_counter()
         if self.current is not None:
-            self.end(self.current, sitting_out=not sampled)
+            self._end(self.current, now, not sampled)
         if not recorder.enabled:
             self.skipped = True
             self._sit_out(False)
@@ -64,33 +66,36 @@ class Steps:
         step = Step()
         step.number = self.count
         step.lane = lane = recorder.lanes.current()
-        step.warmup = self.owes_warmup()
-        step.measured = sampled and not step.warmup and not lane.pauses
-        if step.warmup:
+        step.warmup = warmup = recorder.settings.warmup_steps > 0 and self.owes_warmup()
+        step.measured = measured = sampled and not warmup and not lane.pauses
+        step.paused_at, step.paused_s, step.started = None, 0.0, now
+        if warmup:
             recorder.book.review()
         if self.sitting_out is sampled:
             self._sit_out(not sampled)
-        step.paused_at, step.paused_s, step.started = None, 0.0, time.perf_counter()
-        self.current, self.warming = step, step.warmup  # Together.
-        recorder.step = step.number if step.measured else None
+        self.current, self.warming = step, warmup  # Together.
+        recorder.step = step.number if measured else None
         return step
 
-    def end(self, step: Step | None, sitting_out: bool = False) -> None:
+    def end(self, step: Step | None) -> None:
         """End `step`, unless it has ended already."""
-        now = time.perf_counter()
-        if step is None or step is not self.current:
-            return
-        ms = step.elapsed_ms(now) if step.measured else 0.0
+        if step is not None and step is self.current:
+            self._end(step, time.perf_counter(), False)
+
+    def _end(self, step: Step, now: float, sitting_out: bool) -> None:
+        if step.paused_at is not None:
+            step.resume(now)
         self.current = self._recorder.step = None  # Together.
         self.count += 1
-        self.measured += step.measured
-        if step.warmup:
+        if step.measured:
+            self.measured += 1
+        elif step.warmup:
             self._warmups_served += 1
             self.warming = False
-        self.log.add(step, now, ms)
+        self.log.add(step, now)
         if self.sitting_out and not sitting_out:
             self._sit_out(False)
-        if step.measured and (timeline := self._recorder.counter.timeline):
+        if (timeline := self._recorder.counter.timeline) is not None and step.measured:
             timeline.add(NONE, STEPS, step.number, step.started, (now - step.started) * 1e3)
 
     def end_current(self) -> None:
@@ -113,12 +118,14 @@ class Steps:
         per_step.forget(self._recorder.book, self._recorder.lanes, step.number)
 
     def around(self, items: Iterator[T], every: int) -> Iterator[T]:
-        picks = self._picks(every)
+        picks, settings = self._picks(every), self._recorder.settings
         step = None
         try:
             while True:
                 steps = self._recorder.steps  # A forked child has new ones.
-                step = steps.start(every == 1 or steps._warming_next() or next(picks))
+                step = steps.start(
+                    every == 1 or (settings.warmup_steps > 0 and steps._warming_next()) or next(picks)
+                )
                 try:
                     item = next(items)
                 except StopIteration:

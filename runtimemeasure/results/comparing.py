@@ -19,6 +19,10 @@ MIN_CHANGE_MS = 0.005
 # Of normally distributed runs, the median's standard error is this times the interquartile range over √n.
 _MEDIAN_ERROR = 0.93
 _STANDARD_ERRORS = 3
+# A minor stage whose runs vary is mostly caches and scheduling, which differ from process to process. It may
+# move by this many interquartile ranges, as long as that costs no more than this share of its backend's time.
+_MINOR_RANGES = 4
+_MINOR_SHARE = 0.02
 
 
 class Verdict(StrEnum):
@@ -68,16 +72,30 @@ def compare(base: Report, new: Report, limit_percent: float = DEFAULT_LIMIT_PERC
     """Every name of either report, those of `base` first."""
     if not limit_percent >= 0:
         raise TimerError(f"The limit is a percentage of 0 or more; got {limit_percent!r}.")
-    return [_compare(name, base.get(name), new.get(name), limit_percent) for name in {**base, **new}]
+    totals_ms: dict[str, float] = {}
+    for m in base.values():
+        totals_ms[m.backend] = totals_ms.get(m.backend, 0.0) + m.self_ms
+    return [
+        _compare(name, base.get(name), new.get(name), limit_percent, totals_ms) for name in {**base, **new}
+    ]
 
 
 def _compare(
-    name: str, base: RuntimeMeasurement | None, new: RuntimeMeasurement | None, limit_percent: float
+    name: str,
+    base: RuntimeMeasurement | None,
+    new: RuntimeMeasurement | None,
+    limit_percent: float,
+    totals_ms: dict[str, float],
 ) -> Comparison:
     before, after = base.runs if base else NO_VALUES, new.runs if new else NO_VALUES
     base_ms, new_ms = before.median_ms, after.median_ms
     moved_ms = abs(new_ms - base_ms)
     noise_ms = _noise_ms(before, after) if base_ms <= new_ms else _noise_ms(after, before)
+    if base and base.count and after.count:
+        spread_ms = (_range_ms(before) + _range_ms(after)) / 2
+        noise_ms = max(
+            noise_ms, min(_MINOR_RANGES * spread_ms, _MINOR_SHARE * totals_ms[base.backend] / base.count)
+        )
     if not base or not new:
         verdict = Verdict.ONLY_IN_BASE if base else Verdict.ONLY_IN_NEW
     elif base.backend != new.backend:
@@ -108,7 +126,11 @@ def _noise_ms(quick: Statistics, slow: Statistics) -> float:
 
 
 def _median_error_ms(runs: Statistics) -> float:
-    return _MEDIAN_ERROR * (runs.percentile_ms(75) - runs.percentile_ms(25)) / math.sqrt(runs.count)
+    return _MEDIAN_ERROR * _range_ms(runs) / math.sqrt(runs.count)
+
+
+def _range_ms(runs: Statistics) -> float:
+    return runs.percentile_ms(75) - runs.percentile_ms(25)
 
 
 def _percent(part_ms: float, whole_ms: float) -> float:
