@@ -13,7 +13,7 @@ import numpy as np
 from runtimemeasure import cpu_driver
 from runtimemeasure.backends.registry import CUDA, OPENCL
 from runtimemeasure.errors import without_warnings
-from runtimemeasure.formats import units
+from runtimemeasure.formats.units import bare_duration
 from runtimemeasure.optional import require
 from runtimemeasure.recording.manager import RuntimeMeasurementsManager
 from runtimemeasure.results.report import Report
@@ -121,7 +121,7 @@ def judge(command: Command) -> str:
         if causes := [cause for timer in report.values() for cause, _ in timer.drop_causes]:
             return f"CANNOT BE TRUSTED: its runs are dropped because {causes[0]}."
         device_ms = max((timer.total_ms for timer in report.values()), key=lambda ms: abs(ms - host_ms))
-        reading = f"it read {_duration(device_ms)} where the host's clock read {_duration(host_ms)}."
+        reading = f"it read {bare_duration(device_ms)} where the host's clock read {bare_duration(host_ms)}."
         if abs(device_ms - host_ms) <= TOLERANCE * host_ms:
             return f"Trusted: {reading}"
     return f"CANNOT BE TRUSTED: {reading}"
@@ -139,7 +139,3 @@ def _attempt(command: Command, rounds: int) -> tuple[float, Report]:
     host_ms = (time.perf_counter() - began) * 1e3
     with without_warnings():
         return host_ms, manager.report()
-
-
-def _duration(ms: float) -> str:
-    return units.duration(ms).rstrip()

@@ -46,7 +46,7 @@ def _call_tree(report: Report, backend: str, total_ms: float) -> Chart:
             "parent": kept[path[:-1]] if path else None,
             "depth": len(path),
             "width": widths[path],
-            "detail": "" if ms is None else f"{units.duration(ms).rstrip()}, {units.percent(ms / total_ms)}",
+            "detail": "" if ms is None else f"{units.bare_duration(ms)}, {units.percent(ms / total_ms)}",
         }
 
     return {"backend": backend, "boxes": [box(path) for path in kept], "left_out": len(paths) - len(kept)}

@@ -21,7 +21,7 @@ def notes_on(timers: Collection[RuntimeMeasurement]) -> list[str]:
             _with_runs(m.name, m.warmup_count) for m in timers if m.warmup_count and not m.count
         ],
         "First run far above the median (a compile? configure(warmup_runs=1) leaves it out)": [
-            f"{m.name} ({units.duration(m.first_ms).rstrip()})" for m in timers if _has_slow_first_run(m)
+            f"{m.name} ({units.bare_duration(m.first_ms)})" for m in timers if _has_slow_first_run(m)
         ],
     }
     return _drops(timers) + [f"{what}: {listed(names)}." for what, names in groups.items() if names]

@@ -23,6 +23,11 @@ def duration(ms: float) -> str:
     return "0 ns"
 
 
+def bare_duration(ms: float) -> str:
+    """For a sentence or a label, without a column's padding."""
+    return duration(ms).rstrip()
+
+
 def whole(count: float) -> str:
     return f"{count:,}"
 
