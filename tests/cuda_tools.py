@@ -13,6 +13,7 @@ if importlib.util.find_spec("cupy") is None:
     sys.path.append(str(Path(__file__).with_name("fake_cuda")))
 
 import cupy
+from cuda.bindings import driver
 from cupy.cuda import Stream, runtime
 
 IS_FAKE = cupy.__version__ == "fake"
@@ -74,6 +75,11 @@ def capture(stream):
             yield graphs
         finally:
             graphs.append(stream.end_capture())
+
+
+def captured_nodes(stream):
+    graph = driver.cuStreamGetCaptureInfo(stream.ptr)[3]
+    return driver.cuGraphGetNodes(graph)[-1]
 
 
 def replay(graphs, stream, times=1):

@@ -6,7 +6,7 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from cuda_tools import capture, gate, new_stream, replay, spin
+from cuda_tools import capture, captured_nodes, gate, new_stream, replay, spin
 from model import run_with_break_in
 from subprocesses import run_python
 
@@ -61,6 +61,29 @@ def test_nested_timers_and_stages_are_replayed(manager, stream):
     assert (tree["model", "a"].median_ms, tree["model", "b"].median_ms) == (about(0.1), about(0.2))
     assert sum(m.self_ms for m in tree.values()) == pytest.approx(tree["model"].total_ms)
     assert tree["model"].self_ms >= 50 * 0.4
+
+
+def test_a_stop_and_the_start_after_it_share_a_kernel_unless_work_comes_between(manager, stream):
+    with capture(stream) as graph, manager.cuda_timer("model"):
+        for name, ms in (("a", 0.1), ("b", 0.2), (None, 0.4), ("c", 0.3), ("a", 0.1)):
+            with manager.cuda_timer(name) if name else contextlib.nullcontext():
+                spin(ms)
+        assert captured_nodes(stream) == 12  # Five kernels, five starts, and only two stops of their own.
+    replay(graph, stream, 50)
+    model, *stages = manager.report().values()
+    assert [(m.count, m.median_ms) for m in stages] == [(100, about(0.1)), (50, about(0.2)), (50, about(0.3))]
+    assert model.self_ms == pytest.approx(model.total_ms - sum(m.total_ms for m in stages))
+
+
+def test_a_start_shares_nothing_with_a_stop_in_another_capture(manager, stream):
+    other = new_stream()
+    with capture(stream) as first, capture(other) as second:
+        for name, on in (("a", stream), ("b", other), ("c", stream)):
+            with manager.cuda_timer(name, on):
+                spin(0.1, on)
+    replay(first, stream, 3)
+    replay(second, other, 5)
+    assert [(m.count, m.median_ms) for m in manager.report().values()] == [(n, about(0.1)) for n in (3, 5, 3)]
 
 
 def test_graphs_and_eager_runs_share_a_name(manager, stream):

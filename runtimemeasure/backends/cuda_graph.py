@@ -10,13 +10,17 @@ from typing import NoReturn
 
 from runtimemeasure.backends.clock import Clock, Mark, Unreadable
 from runtimemeasure.backends.cuda_device import Device, checked, driver
-from runtimemeasure.backends.cuda_ring import Ring, ring_of
+from runtimemeasure.backends.cuda_ring import Ring, Stamp, ring_of
 from runtimemeasure.backends.registry import CUDA
 from runtimemeasure.backends.replays import CapturingClock, ReplaySink
 from runtimemeasure.results.timeline import Track
 
 STRADDLES = "its start and its stop were not in the same graph capture"
 
+# A capture's id, then the graph nodes that a stream's next command would follow.
+Position = tuple[int, ...]
+
+_latest_stop: dict[Position, Stamp] = {}
 _loading = threading.RLock()
 _serials = itertools.count(1)
 _captured_streams: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
@@ -49,23 +53,29 @@ class CaptureClock(CapturingClock):
         except Exception as error:  # Compiling needs NVRTC, and fails in many ways.
             raise Unreadable(f"the kernel that times graphs could not be loaded: {error!r:.200}") from None
 
-    def _capture_id(self) -> int | None:
-        status, capture_id, *_ = checked(driver().cuStreamGetCaptureInfo(self._handle))
-        active = status == driver().CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_ACTIVE
-        return int(capture_id) if active else None
+    def _position(self) -> Position:
+        status, capture_id, _graph, last_nodes, *_ = checked(driver().cuStreamGetCaptureInfo(self._handle))
+        if status != driver().CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_ACTIVE:
+            raise Unreadable(STRADDLES)
+        return int(capture_id), *map(int, last_nodes)
 
     def mark(self) -> Mark:
-        serial = next(_serials)
-        self.log.stamp(self._handle, 0, None, 0, serial)
-        return self._capture_id(), serial
+        serial, position = next(_serials), self._position()
+        if stop := _latest_stop.pop(position, None):
+            # Nothing was captured since that stop, so its kernel can do both.
+            self.log.restamp(position[1], stop._replace(opening=serial))
+        else:
+            self.log.stamp(self._handle, Stamp(opening=serial))
+        return position[0], serial
 
-    def close(self, start: Mark, sink: ReplaySink, parent: Mark | None, reopen: bool) -> Mark:
-        capture_id, closing = start
-        if capture_id != self._capture_id():
+    def close(self, start: Mark, sink: ReplaySink, parent: Mark | None) -> None:
+        capture_id, serial = start
+        if capture_id != self._position()[0]:
             raise Unreadable(STRADDLES)
-        opening = next(_serials) if reopen else 0
-        self.log.stamp(self._handle, closing, sink, parent[1] if parent else 0, opening)
-        return capture_id, opening
+        stop = Stamp(serial, self.log.kind_of(sink), parent[1] if parent else 0)
+        self.log.stamp(self._handle, stop)
+        _latest_stop.clear()
+        _latest_stop[self._position()] = stop
 
     @staticmethod
     def likely_streams() -> list[Clock]:

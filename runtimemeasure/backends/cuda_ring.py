@@ -12,7 +12,7 @@ import time
 import weakref
 from collections.abc import Callable
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
 import cupy
 import numpy as np
@@ -34,6 +34,15 @@ _READ_BATCH = 1 << 14
 
 CLASH = "it was replayed twice at once, or beside a captured timer that was never stopped"
 OVERFLOWED = "more graph replays finished between two collections than the ring holds; read more often"
+
+
+class Stamp(NamedTuple):
+    """What one kernel does: see stamp.cu."""
+
+    closing: int = 0
+    kind: int = 0
+    parent: int = 0
+    opening: int = 0
 
 
 class Ring:
@@ -66,25 +75,28 @@ class Ring:
             keep_forever((module, self._kernels))
             self._entries = _pinned(CAPACITY * _WORDS).reshape(CAPACITY, _WORDS)
             self._totals = _pinned(KINDS)
+            self._addresses = self._entries.ctypes.data, self._totals.ctypes.data
             self._clock_reading = _pinned(1)
         finally:
             cuda.cuThreadExchangeStreamCaptureMode(mode)
         self._read_clock()
 
     def _launch(self, name: str, stream: int, *arguments: int) -> None:
-        types = (ctypes.c_uint64,) * len(arguments)
         one_thread = 1, 1, 1, 1, 1, 1, 0
         launch = driver().cuLaunchKernel
-        checked(
-            self._device.call(launch, self._kernels[name].ptr, *one_thread, stream, (arguments, types), 0)
-        )
+        checked(self._device.call(launch, self._kernels[name].ptr, *one_thread, stream, _typed(arguments), 0))
 
-    def stamp(self, stream: int, closing: int, sink: ReplaySink | None, parent: int, opening: int) -> None:
-        kind = 0 if sink is None else self._kind_of(sink)
-        ring, totals = self._entries.ctypes.data, self._totals.ctypes.data
-        self._launch("stamp", stream, ring, totals, closing, kind, parent, opening)
+    def stamp(self, stream: int, stamp: Stamp) -> None:
+        self._launch("stamp", stream, *self._addresses, *stamp)
 
-    def _kind_of(self, sink: ReplaySink) -> int:
+    def restamp(self, node: object, stamp: Stamp) -> None:
+        """Change what a captured stamp does."""
+        cuda = driver()
+        (parameters,) = checked(self._device.call(cuda.cuGraphKernelNodeGetParams, node))
+        parameters.kernelParams = _typed((*self._addresses, *stamp))
+        checked(self._device.call(cuda.cuGraphKernelNodeSetParams, node, parameters))
+
+    def kind_of(self, sink: ReplaySink) -> int:
         with self._lock:
             if sink not in self._kinds:
                 if len(self._sinks) == KINDS:
@@ -172,6 +184,10 @@ class Ring:
             self._accounted[kind] += lost
             if lost and (sink := self._sinks[kind]()):
                 sink.lose(lost, OVERFLOWED)
+
+
+def _typed(arguments: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[type, ...]]:
+    return arguments, (ctypes.c_uint64,) * len(arguments)
 
 
 def _pinned(words: int) -> NDArray[Any]:

@@ -37,8 +37,8 @@ class CapturingClock(Clock):
     def log(self) -> ReplayLog: ...
 
     @abstractmethod
-    def close(self, start: Mark, sink: ReplaySink, parent: Mark | None, reopen: bool) -> Mark:
-        """End a region inside `parent`'s. With `reopen`, the mark returned starts the next one."""
+    def close(self, start: Mark, sink: ReplaySink, parent: Mark | None) -> None:
+        """End a region inside `parent`'s."""
 
     @staticmethod
     @abstractmethod

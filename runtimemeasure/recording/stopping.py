@@ -138,7 +138,8 @@ def _loosen(recorder: Recorder, frame: Frame, run: Run, now: float) -> bool:
 def _mark_stop(recorder: Recorder, run: Run, clock: Clock, hand_on: bool) -> Boundary | None:
     try:
         if clock.captures:
-            return _capture(recorder, run, cast(CapturingClock, clock), hand_on)
+            _capture(recorder, run, cast(CapturingClock, clock))
+            return None
         if hand_on and not recorder.settings.fence:
             run.stop = clock.boundary_mark()
             return clock, run.stop, run.stopped
@@ -150,16 +151,15 @@ def _mark_stop(recorder: Recorder, run: Run, clock: Clock, hand_on: bool) -> Bou
     return None
 
 
-def _capture(recorder: Recorder, run: Run, clock: CapturingClock, hand_on: bool) -> Boundary:
+def _capture(recorder: Recorder, run: Run, clock: CapturingClock) -> None:
     """A captured run is no run itself. It arranges for one at each replay."""
     kind = run.node.path, run.numbered, run.calls, run.quantity
     sink = recorder.replays.get(kind) or Replays(recorder.counter, recorder.book, run, clock.track)
-    mark = clock.close(run.start, sink, run.parent and run.parent.start, hand_on)
+    clock.close(run.start, sink, run.parent and run.parent.start)
     recorder.replays[kind] = sink
     run.node.timer.captured = True
     recorder.collector.watch(clock)
     run.forget()
-    return clock, mark, run.stopped
 
 
 def hand_over(recorder: Recorder, run: Run, lane: Lane, now: float) -> None:

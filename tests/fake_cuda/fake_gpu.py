@@ -182,8 +182,16 @@ class Kernels:
         return now + 1000
 
 
+class Launch:
+    def __init__(self, kernel, arguments):
+        self.kernel, self.arguments = kernel, arguments
+
+    def __call__(self, now):
+        return self.kernel(now, *self.arguments)
+
+
 @api
 def launch(kernel, handle, arguments):
     if kernel.__self__.device != stream_at(handle).device:
         raise CUDARuntimeError(400)
-    submit(handle, lambda now: kernel(now, *arguments))
+    submit(handle, Launch(kernel, arguments))

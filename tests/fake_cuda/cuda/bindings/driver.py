@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import types
 
 import fake_gpu as gpu
 
@@ -37,7 +38,29 @@ def cuThreadExchangeStreamCaptureMode(mode):
 @_with_status
 def cuStreamGetCaptureInfo(handle):
     capture = gpu.stream_at(handle).capture
-    return (1 + capture.broken, capture.id) if capture else (0, 0)
+    if not capture:
+        return 0, 0, None, []
+    return 1 + capture.broken, capture.id, capture, [id(command) for command in capture.commands[-1:]]
+
+
+@_with_status
+def cuGraphGetNodes(capture):
+    return [], len(capture.commands)
+
+
+def _captured(node):
+    (command,) = [c for stream in gpu.captures() for c in stream.capture.commands if id(c) == node]
+    return command
+
+
+@_with_status
+def cuGraphKernelNodeGetParams(node):
+    return (types.SimpleNamespace(func=_captured(node).kernel),)
+
+
+@_with_status
+def cuGraphKernelNodeSetParams(node, parameters):
+    _captured(node).kernel, (_captured(node).arguments, _types) = parameters.func, parameters.kernelParams
 
 
 @_with_status

@@ -51,5 +51,5 @@ class Stream:
 Stream.null, Stream.ptds = Stream(ptr=0), Stream(ptr=2)
 
 
-def get_current_stream():
+def get_current_stream(device_id=-1):
     return fake_gpu.thread.stream or Stream.null
