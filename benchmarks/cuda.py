@@ -110,7 +110,7 @@ def regions(us):
         )
 
 
-def graphs(layers=8):
+def graphs(title, layers, apart):
     manager, kernel, stream = enabled_manager(), kernel_of(10), Stream(non_blocking=True)
     events = [runtime.eventCreate() for _ in range(2 * layers)]
 
@@ -119,6 +119,8 @@ def graphs(layers=8):
             stream.begin_capture(runtime.streamCaptureModeGlobal)
             for index in range(layers):
                 layer(index)
+                if apart:
+                    kernel()
             graph = stream.end_capture()
 
         def loop(count):
@@ -146,9 +148,7 @@ def graphs(layers=8):
         "runtimemeasure, every replay": replaying(timed, lambda count: read(manager, "layer 0", count)),
     }
     untimed = replaying(lambda _: kernel())
-    added = compare(
-        "CUDA graph, 10 us kernels", untimed, methods, count=10_000, rounds=3, regions_each=layers
-    )
+    added = compare(f"CUDA graph, {title}", untimed, methods, count=10_000, rounds=3, regions_each=layers)
     nodes, every_replay, _ = added.values()
     target("ours / external nodes", every_replay / nodes, 1 / 2)
 
@@ -157,4 +157,6 @@ def main():
     print(f"\n{runtime.getDeviceProperties(0)['name'].decode()}, CuPy {cupy.__version__}")
     for us in (2, 20, 100):
         regions(us)
-    graphs()
+    graphs("8 regions in a row", 8, apart=False)
+    graphs("8 regions with untimed work between", 8, apart=True)
+    graphs("one region", 1, apart=False)

@@ -19,7 +19,7 @@ def transformer(torch, batch, length):
     ]
     named = [(f"layer {index}", layer.eval()) for index, layer in enumerate(layers)]
     x = torch.randn(batch, length, 1024, device="cuda", dtype=torch.bfloat16)
-    manager, finish = enabled_manager(), torch.cuda.synchronize
+    manager, staged, finish = enabled_manager(), enabled_manager(), torch.cuda.synchronize
     pairs = []
     pool = [runtime.eventCreate() for _ in range(2 * PASSES)]
 
@@ -68,23 +68,38 @@ def transformer(torch, batch, length):
                     layer(x)
         finish()
 
+    def stages(count):
+        (first, first_layer), *rest = named
+        for _ in range(count):
+            with staged.cuda_timer(first) as stage:
+                first_layer(x)
+                for name, layer in rest:
+                    stage.next(name)
+                    layer(x)
+        finish()
+
     methods = {
         "synchronise at both ends (Megatron-LM)": megatron,
         "fresh torch events (DeepSpeed)": deepspeed,
-        "runtimemeasure": ours,
+        "runtimemeasure, with": ours,
+        "runtimemeasure, next": stages,
         "floor: two events, never read": bare_events,
     }
     with torch.no_grad():
-        *others, added, _, _ = compare(
+        *others, blocks, chained, _, _ = compare(
             f"Transformer layer, {batch} x {length} x 1024",
             untimed,
             methods,
             count=PASSES,
             rounds=ROUNDS,
             regions_each=LAYERS,
-            final_reads={"runtimemeasure": lambda: read(manager, "layer 0", PASSES * (ROUNDS + 1))},
+            final_reads={
+                "runtimemeasure, with": lambda: read(manager, "layer 0", PASSES * (ROUNDS + 1)),
+                "runtimemeasure, next": lambda: read(staged, "layer 7", PASSES * (ROUNDS + 1)),
+            },
         ).values()
-    target("ours / the better of the others", added / min(others), 1 / 2)
+    target("with / the better of the others", blocks / min(others), 1 / 2)
+    target("next / the better of the others", chained / min(others), 1 / 2)
 
 
 def main():

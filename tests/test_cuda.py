@@ -12,7 +12,7 @@ from cuda_tools import IS_FAKE, Stream, gate, new_stream, runtime, spin
 from subprocesses import run_python
 
 from runtimemeasure import RuntimeMeasurementsManager, TimerError, TimerWarning
-from runtimemeasure.backends import cuda_device, cuda_streams
+from runtimemeasure.backends import cuda, cuda_device, cuda_streams
 
 fake_only = pytest.mark.skipif(not IS_FAKE, reason="needs the fake runtime")
 
@@ -76,6 +76,7 @@ def test_pytorchs_current_stream_wins_only_where_cupy_has_none(manager, monkeypa
         _C=types.SimpleNamespace(_cuda_getCurrentRawStream=lambda device: theirs.ptr),
     )
     monkeypatch.setitem(sys.modules, "torch", torch)
+    monkeypatch.setattr(cuda, "_torch_stream", cuda._look_for_torch)
     with manager.cuda_timer("torch"):
         spin(20, theirs)
     with ours, manager.cuda_timer("cupy"):

@@ -21,30 +21,24 @@ class Unreadable(Exception):
 
 
 class Clock(ABC):
-    """One queue or stream. It is kept alive by the runs that use it, and keeps `source` alive in turn.
+    """One queue or stream. It is kept alive by the runs that use it.
 
     No method waits for the device, and the driver's errors come out as Unreadable.
     """
 
-    __slots__ = ("__weakref__", "key", "source")
+    __slots__ = ("__weakref__", "key", "track")
 
     key: Hashable
-    source: object
+    track: Track  # Its name on the timeline.
     # Whether marks go into a CUDA graph, to be read once per replay.
     captures = False
-
-    @property
-    @abstractmethod
-    def track(self) -> Track:
-        """Its name on the timeline."""
 
     @abstractmethod
     def mark(self) -> Mark:
         """Mark the point after all the work queued so far, and before all that follows."""
 
-    def boundary_mark(self) -> Mark:
-        """A mark with two uses: to stop one run and to start the next."""
-        return self.mark()
+    def share(self, mark: Mark) -> None:  # noqa: B027
+        """Give a mark a second use: it stops one run and starts the next."""
 
     @abstractmethod
     def between(self, start: Mark, stop: Mark) -> float | None:
@@ -81,16 +75,18 @@ K = TypeVar("K")
 C = TypeVar("C", bound=Clock)
 
 
-class ClockCache(dict[K, "weakref.ref[C]"]):
-    """Weak references to the clocks in use. A plain dict, being much quicker than WeakValueDictionary."""
+def remember(clocks: dict[K, weakref.ref[C]], key: K, clock: C) -> C:
+    """Keep a clock weakly, for `clocks.get(key, gone)()`. WeakValueDictionary is several times slower."""
+    if key not in clocks and len(clocks) % _SWEEP_EVERY == 0:
+        for other, reference in clocks.copy().items():
+            if reference() is None:
+                clocks.pop(other, None)
+    clocks[key] = weakref.ref(clock)
+    return clock
 
-    def add(self, key: K, clock: C) -> C:
-        if key not in self and len(self) % _SWEEP_EVERY == 0:
-            for other, reference in self.copy().items():
-                if reference() is None:
-                    self.pop(other, None)
-        self[key] = weakref.ref(clock)
-        return clock
+
+def gone() -> None:
+    """Stands in for the reference to a clock that was never made."""
 
 
 # A mark that ends one stage and may begin the next, and a host time just before it was queued.

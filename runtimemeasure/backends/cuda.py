@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Iterable
+import weakref
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from cupy.cuda import get_current_stream, runtime
+from cupy.cuda import get_current_stream
+from cupy.cuda.runtime import eventCreate, eventRecord, getDevice, getDeviceCount, streamIsCapturing
 
 from runtimemeasure.backends import cuda_streams as streams
-from runtimemeasure.backends.clock import Clock, ClockCache, Unreadable
+from runtimemeasure.backends.clock import Clock, Unreadable, gone, remember
 from runtimemeasure.backends.cuda_device import CudaError, Device, Event, device_at, elapsed_ms, unreadable
 from runtimemeasure.backends.cuda_graph import STRADDLES, CaptureClock
 from runtimemeasure.backends.cuda_streams import PER_THREAD
@@ -20,53 +22,49 @@ from runtimemeasure.results.timeline import Track
 _DEFAULT_STREAM_IN_CAPTURE = 906
 
 try:
-    _SEVERAL_DEVICES = runtime.getDeviceCount() > 1
+    _SEVERAL_DEVICES = getDeviceCount() > 1
 except CudaError as error:
     raise TimerError(f"No CUDA device can be used ({error}). Check the driver.") from None
 
 
 class StreamClock(Clock):
-    __slots__ = ("_free", "_is_simple", "_thread", "device", "handle")
+    __slots__ = ("_free", "_is_simple", "_shared", "_stream", "_thread", "device", "handle")
 
-    def __init__(self, device: Device, handle: int, thread: int, source: object) -> None:
+    def __init__(self, device: Device, handle: int, stream: object) -> None:
         self.device = device
         self.handle = handle
-        self._thread = thread
-        self._free = device.free
+        self._stream = stream  # Kept alive.
+        self._thread = thread = threading.get_ident() if handle == PER_THREAD else 0
+        self._free, self._shared = device.free, device.shared
         self._is_simple = not (_SEVERAL_DEVICES or thread)
         self.key = device.index, handle, thread
-        self.source = source
-
-    @property
-    def track(self) -> Track:
-        name = f"stream {self.handle:#x}" if self.handle else "default stream"
-        name = f"per-thread stream {self._thread}" if self._thread else name
-        return Track(f"CUDA {name} (GPU {self.device.index}, {self.device.name})", "cuda")
+        name = (
+            f"per-thread stream {thread}" if thread else f"stream {handle:#x}" if handle else "default stream"
+        )
+        self.track = Track(f"CUDA {name} (GPU {device.index}, {device.name})", "cuda")
 
     def mark(self) -> Event:
         try:
             if not self._is_simple:
                 if self._thread and self._thread != threading.get_ident():
                     raise Unreadable("it started on another thread's per-thread default stream")
-                if runtime.getDevice() != self.device.index:
+                if getDevice() != self.device.index:
                     return self.device.call(self.mark)
-            if runtime.streamIsCapturing(self.handle):
+            if streamIsCapturing(self.handle):
                 raise Unreadable(STRADDLES)
             try:
                 event = self._free.pop()
             except IndexError:
-                event = Event(runtime.eventCreate())
-            runtime.eventRecord(event.handle, self.handle)
+                event = eventCreate()
+            eventRecord(event, self.handle)
             return event
         except RuntimeError as error:  # CuPy raises a plain one for a capture that has been invalidated.
             if getattr(error, "status", None) == _DEFAULT_STREAM_IN_CAPTURE:
                 raise Unreadable("marking the default stream would have destroyed a graph capture") from None
             raise unreadable(error) from None
 
-    def boundary_mark(self) -> Event:
-        event = self.mark()
-        event.shared = True
-        return event
+    def share(self, mark: Event) -> None:
+        self._shared.add(mark)
 
     between = staticmethod(elapsed_ms)
 
@@ -82,49 +80,62 @@ class StreamClock(Clock):
 
     def release(self, marks: Iterable[Event | None]) -> None:
         for event in marks:
-            if event is None:
-                pass
-            elif event.shared:
-                event.shared = False
-            else:
+            if event in self._shared:
+                self._shared.remove(event)
+            elif event is not None:
                 self._free.append(event)
 
 
-# By handle, or for a default stream by (device, thread or 0): its handle means one per device, or per thread.
-_clocks: ClockCache[int | tuple[int, int], StreamClock] = ClockCache()
+_default_clocks: dict[int, StreamClock] = {}
+# By handle, or for the per-thread stream by device and thread.
+_clocks: dict[int | tuple[int, int], weakref.ref[StreamClock]] = {}
 
 
-def clock_for(stream: Any) -> Clock:
-    device = runtime.getDevice() if _SEVERAL_DEVICES else 0
+def _look_for_torch(device: int) -> int:
+    """PyTorch's current stream. Once PyTorch uses CUDA, its own function takes this one's place."""
+    global _torch_stream
+    torch: Any = sys.modules.get("torch")
+    if not (torch and torch.cuda.is_initialized()):
+        return 0
+    # The public torch.cuda.current_stream() takes thirty times as long.
+    _torch_stream = torch._C._cuda_getCurrentRawStream
+    return int(_torch_stream(device))
+
+
+_torch_stream: Callable[[int], int] = _look_for_torch
+
+
+def eager_clock_for(stream: Any) -> StreamClock:
+    device = getDevice() if _SEVERAL_DEVICES else 0
     if stream is not None:
         handle = streams.handle_of(stream)
         if handle <= PER_THREAD:
             # PyTorch's default stream names its device.
             device = getattr(stream, "device_index", device)
-    elif (handle := (stream := get_current_stream()).ptr) <= PER_THREAD and "torch" in sys.modules:
-        torch: Any = sys.modules["torch"]
-        # The public torch.cuda.current_stream() takes thirty times as long. PyTorch never frees its streams.
-        if torch and torch.cuda.is_initialized() and (its := torch._C._cuda_getCurrentRawStream(device)):
-            handle, stream = its, None
-    key = handle if handle > PER_THREAD else (device, threading.get_ident() if handle == PER_THREAD else 0)
+    elif (handle := (stream := get_current_stream(device)).ptr) <= PER_THREAD and (
+        its := _torch_stream(device)
+    ):
+        handle, stream = its, None  # PyTorch never frees its streams.
+    if handle < PER_THREAD:
+        try:
+            return _default_clocks[device]
+        except KeyError:
+            return _default_clocks.setdefault(device, StreamClock(device_at(device), 0, None))
+    key = handle if handle > PER_THREAD else (device, threading.get_ident())
+    if clock := _clocks.get(key, gone)():
+        return clock
+    if handle > PER_THREAD and _SEVERAL_DEVICES:
+        device = streams.device_of(stream, handle)
+    return remember(_clocks, key, StreamClock(device_at(device), handle, stream))
+
+
+def clock_for(stream: Any) -> Clock:
+    clock = eager_clock_for(stream)
     try:
-        clock = _clocks[key]()
-    except KeyError:
-        clock = None
-    if clock is None:
-        clock = _clocks.add(key, _new_clock(key, stream))
-    try:
-        if handle and runtime.streamIsCapturing(handle):
-            return CaptureClock(clock, stream, clock.device, handle)
+        if clock.handle and streamIsCapturing(clock.handle):
+            if stream is None and get_current_stream().ptr == clock.handle:
+                stream = get_current_stream()
+            return CaptureClock(clock, stream, clock.device, clock.handle)
     except RuntimeError:
         pass  # The mark will meet the same error, and drop the run.
     return clock
-
-
-def _new_clock(key: int | tuple[int, int], stream: object) -> StreamClock:
-    if isinstance(key, int):
-        return StreamClock(
-            device_at(streams.device_of(stream, key) if _SEVERAL_DEVICES else 0), key, 0, stream
-        )
-    device, thread = key
-    return StreamClock(device_at(device), PER_THREAD if thread else 0, thread, stream)

@@ -14,6 +14,7 @@ from runtimemeasure.backends.drift import Offset
 from runtimemeasure.optional import require
 
 T = TypeVar("T")
+Event = int
 
 CudaError: Any = runtime.CUDARuntimeError
 _NOT_READY = 600
@@ -38,20 +39,10 @@ def checked(result: tuple[Any, ...]) -> list[Any]:
     return values
 
 
-class Event:
-    """A pooled event. Stages in a row use one together."""
-
-    __slots__ = ("handle", "shared")
-
-    def __init__(self, handle: int) -> None:
-        self.handle = handle
-        self.shared = False
-
-
 def elapsed_ms(start: Event, stop: Event) -> float | None:
     # Unlike eventQuery, this leaves a global-mode graph capture in any thread whole.
     try:
-        return runtime.eventElapsedTime(start.handle, stop.handle)  # type: ignore[no-any-return]
+        return runtime.eventElapsedTime(start, stop)  # type: ignore[no-any-return]
     except CudaError as error:
         if error.status == _NOT_READY:
             return None
@@ -65,6 +56,8 @@ class Device:
         major, minor = divmod(runtime.driverGetVersion() // 10, 100)
         devices_seen[self.name] = f"CUDA {major}.{minor}"
         self.free: list[Event] = []
+        # Events with a second use still to be released.
+        self.shared: set[Event] = set()
         self._offset = Offset()
         # An event, its time on the device in ns since the first anchor, and its time on the host in s.
         self._anchor: tuple[Event, int, float] | None = None
@@ -95,9 +88,9 @@ class Device:
         self._adopt_anchor()
         if self._next_anchor is None:
             stream = self.idle_stream
-            event = self._old_anchors.pop() if self._old_anchors else Event(self.call(runtime.eventCreate))
+            event = self._old_anchors.pop() if self._old_anchors else self.call(runtime.eventCreate)
             self._aligned_at = now = time.perf_counter()
-            self.call(runtime.eventRecord, event.handle, stream)
+            self.call(runtime.eventRecord, event, stream)
             self._next_anchor = event, now
 
     def _adopt_anchor(self) -> None:
@@ -111,7 +104,7 @@ class Device:
         device_ns, host_ns = previous_ns + int(gap_ms * 1e6), int(recorded_at * 1e9)
         offset_ns = self._offset.at_least(host_ns - device_ns, host_ns)
         self._anchor = event, device_ns, (device_ns + offset_ns) / 1e9
-        if previous is not event:
+        if previous != event:
             self._old_anchors.append(previous)
 
     def host_time(self, event: Event) -> float | None:

@@ -13,7 +13,6 @@ from runtimemeasure.backends.cuda_device import Device, checked, driver
 from runtimemeasure.backends.cuda_ring import Ring, Stamp, ring_of
 from runtimemeasure.backends.registry import CUDA
 from runtimemeasure.backends.replays import CapturingClock, ReplaySink
-from runtimemeasure.results.timeline import Track
 
 STRADDLES = "its start and its stop were not in the same graph capture"
 
@@ -31,17 +30,14 @@ class CaptureClock(CapturingClock):
 
     __slots__ = ("_device", "_handle", "_stream")
 
-    def __init__(self, stream: Clock, source: object, device: Device, handle: int) -> None:
+    def __init__(self, eager: Clock, stream: object, device: Device, handle: int) -> None:
         driver()
-        self.key, self.source, self._stream = stream.key, source, stream
+        self.key, self.track = eager.key, eager.track
+        self._stream = stream  # Kept alive.
         self._device = device
         self._handle = handle
         with contextlib.suppress(TypeError):  # A raw handle may be destroyed unseen, so it is not kept.
-            _captured_streams[handle] = self.source
-
-    @property
-    def track(self) -> Track:
-        return self._stream.track
+            _captured_streams[handle] = stream
 
     @property
     def log(self) -> Ring:

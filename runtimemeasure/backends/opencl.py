@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyopencl as cl
 from pyopencl import _cl
 from pyopencl._cl import _enqueue_fill_buffer  # The original, which `run` does not time.
 
-from runtimemeasure.backends.clock import Clock, ClockCache, Unreadable, devices_seen
+from runtimemeasure.backends.clock import Clock, Unreadable, devices_seen, gone, remember
 from runtimemeasure.backends.drift import Offset
 from runtimemeasure.errors import TimerError
 from runtimemeasure.results.timeline import Track
@@ -54,11 +55,7 @@ class EventClock(Clock):
     __slots__ = ()
 
     def __init__(self) -> None:
-        self.key = self.source = None
-
-    @property
-    def track(self) -> Track:
-        return Track("OpenCL commands", "opencl")
+        self.key, self.track = None, Track("OpenCL commands", "opencl")
 
     def mark(self) -> cl.Event:
         raise Unreadable("there is no queue to mark")
@@ -109,18 +106,14 @@ class QueueClock(EventClock):
 
     def __init__(self, queue: cl.CommandQueue) -> None:
         self.key = pointer = queue.int_ptr
-        self.source = queue
         # Our own handle, which pyopencl does not warn about once `with queue:` has ended.
         self._queue = cl.CommandQueue.from_int_ptr(pointer)
         self._device = _device_of(self._queue.device)
+        self.track = Track(f"OpenCL queue {pointer:#x} ({self._device.name})", "opencl")
         self._fill_buffer: cl.Buffer | None = None
         properties = self._queue.properties
         self._out_of_order = properties & _OUT_OF_ORDER
         self.profiles = properties & _PROFILING
-
-    @property
-    def track(self) -> Track:
-        return Track(f"OpenCL queue {self.key:#x} ({self._device.name})", "opencl")
 
     def mark(self) -> cl.Event:
         try:
@@ -167,7 +160,7 @@ class QueueClock(EventClock):
 
 
 _ANY_QUEUE = EventClock()
-_clocks: ClockCache[int, QueueClock] = ClockCache()
+_clocks: dict[int, weakref.ref[QueueClock]] = {}
 
 
 def _unreadable(error: cl.Error) -> Unreadable:
@@ -177,11 +170,7 @@ def _unreadable(error: cl.Error) -> Unreadable:
 def _queue_clock(queue: Any) -> QueueClock:
     if not isinstance(queue, _cl.CommandQueue):
         raise TimerError(f"Pass a pyopencl CommandQueue, not {type(queue).__name__}.")
-    try:
-        clock = _clocks[queue.int_ptr]()
-    except KeyError:
-        clock = None
-    return clock or _clocks.add(queue.int_ptr, QueueClock(queue))
+    return _clocks.get(queue.int_ptr, gone)() or remember(_clocks, queue.int_ptr, QueueClock(queue))
 
 
 def clock_for(queue: object) -> QueueClock:
@@ -189,6 +178,9 @@ def clock_for(queue: object) -> QueueClock:
     if not clock.profiles:
         raise TimerError(f"The queue has no profiling. Make it with {_REMEDY}.")
     return clock
+
+
+eager_clock_for = clock_for
 
 
 def clock_for_event(event: object, queue: object, likely: Clock | None) -> EventClock:

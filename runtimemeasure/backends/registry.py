@@ -16,17 +16,16 @@ class Backend:
         self.name = name
         self.package = package
         self.install = install
-        self.clock_for: Callable[[Any], Clock] = self._load
+        self.clock_for: Callable[[Any], Clock] = lambda target: self.module.clock_for(target)
+        # The same where no graph is being captured. Elsewhere, its marks are Unreadable.
+        self.eager_clock_for = self.clock_for
 
     @functools.cached_property
     def module(self) -> Any:
         require(self.package, f"The {self.name} backend", self.install)
-        return importlib.import_module(f"runtimemeasure.backends.{self.name}")
-
-    def _load(self, target: Any) -> Clock:
-        clock_for: Callable[[Any], Clock] = self.module.clock_for
-        self.clock_for = clock_for
-        return clock_for(target)
+        module = importlib.import_module(f"runtimemeasure.backends.{self.name}")
+        self.clock_for, self.eager_clock_for = module.clock_for, module.eager_clock_for
+        return module
 
 
 HOST = Backend("host")

@@ -28,7 +28,30 @@ def add_sample(recorder: Recorder, name: str, duration_ms: float, quantity: floa
     hand_over(recorder, run, lane, now)
 
 
-def add_event(recorder: Recorder, name: str, event: object, queue: object, quantity: float) -> Run | None:
+def add_event(recorder: Recorder, name: str, event: object, queue: object, quantity: float) -> None:
+    """A short cut for a plain run, as in `quick`."""
+    lane, collector, clock = recorder.lanes.current(), recorder.collector, None
+    top = lane.top
+    try:
+        node = top.node.children[name]
+        if node.checked_for is OPENCL and quantity is ZERO and top.reusable and not lane.pauses:
+            nested = top.backend is OPENCL
+            clock = OPENCL.module.clock_for_event(event, queue, top.clock if nested else None)
+    except (KeyError, TypeError, TimerError):
+        pass
+    if clock is None or collector.size >= PENDING_LIMIT:
+        add_event_run(recorder, name, event, queue, quantity)
+        return
+    opening = clock, None, None, None, top.run_around(clock) if nested else None
+    now = time.perf_counter()
+    entry = node, opening, now, event, now, recorder.step, None  # Together.
+    collector.inbox += (entry,)
+    collector.size += 1
+    if collector.size >= collector.due_size or now >= collector.due:
+        collector.collect_some(entry)
+
+
+def add_event_run(recorder: Recorder, name: str, event: object, queue: object, quantity: float) -> Run | None:
     now = time.perf_counter()
     lane = recorder.lanes.current()
     if lane.pauses:
@@ -36,7 +59,7 @@ def add_event(recorder: Recorder, name: str, event: object, queue: object, quant
     top = lane.top if lane.top.open else lane.tidy()
     parent = top.parent if top.repeat else top
     try:
-        clock = OPENCL.module.clock_for_event(event, queue, parent.run and parent.run.clock)
+        clock = OPENCL.module.clock_for_event(event, queue, parent.clock)
     except TimerError as error:
         raise TimerError(f"Timer {name!r}: {error}") from None
     run = _whole_run(recorder, top, name, OPENCL, clock, quantity)
@@ -44,12 +67,8 @@ def add_event(recorder: Recorder, name: str, event: object, queue: object, quant
     run.stop, run.step, run.host_ms = event, recorder.step, 0.0
     try:
         run.node.timer.pending[run] = None
-        if parent.run is not None or recorder.collector.size >= PENDING_LIMIT:
-            link(recorder, run, clock, parent)
-        if run.special:
-            hand_over(recorder, run, lane, now)
-        else:
-            recorder.collector.add(run, clock, now)
+        link(recorder, run, clock, parent)
+        hand_over(recorder, run, lane, now)
     except Unreadable as error:
         run.node.leave_out(run, str(error))
     except BaseException:
@@ -78,7 +97,8 @@ def _whole_run(
     except (KeyError, TypeError):
         checked = False
     if checked:
-        run = plain_run(node, clock, None)
+        run = plain_run(node)
+        run.clock = clock
     else:
         run = new_run(recorder, top.lane.tidy(), name, backend, clock, False, True)
     if quantity:

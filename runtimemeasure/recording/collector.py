@@ -12,7 +12,9 @@ from runtimemeasure.backends.clock import Clock, Mark, Unreadable
 from runtimemeasure.backends.replays import CapturingClock, ReplayLog
 from runtimemeasure.backends.waiting import poll
 from runtimemeasure.recording.counting import Counter
-from runtimemeasure.recording.runs import Run
+from runtimemeasure.recording.paths import Node
+from runtimemeasure.recording.runs import Opening, Run, plain_run
+from runtimemeasure.recording.steps import Steps
 
 PENDING_LIMIT = 100_000
 TOO_MANY_PENDING = f"{PENDING_LIMIT:,} runs were already waiting for a device"
@@ -27,32 +29,60 @@ _MOST_MISSES = 4
 _SUSPECT_BACKLOG = 2048
 
 
+# A plain run that has just stopped: node, opening, started, stop, stopped, step, and its Run if it has one.
+Stopped = tuple[Node, Opening, float, Mark, float, int | None, Run | None]
+
+
 class Collector:
-    def __init__(self, counter: Counter, on_step_work: Callable[[Run, Clock, float], None]) -> None:
+    """A plain run waits in the inbox, as a tuple, until the next collection.
+
+    Where the host sets the pace it has finished by then, and is counted with no Run ever made. Every other
+    run is a Run in its clock's backlog, and in its timer's `pending`.
+    """
+
+    def __init__(self, counter: Counter, steps: Steps) -> None:
         self._counter = counter
-        self._on_step_work = on_step_work
+        self._steps = steps
+        self.inbox: list[Stopped] = []
         self._backlogs: OrderedDict[Clock, deque[Run]] = OrderedDict()
         self._logs: dict[ReplayLog, Callable[[], list[Clock]]] = {}
         self._busy = False
-        self._due_size = _EVERY_RUNS
         self.size = 0
-        # The host time from which a timer call should collect.
+        # The size, and the host time, from which a timer call should collect.
+        self.due_size = 1
         self.due = math.inf
 
     def add(self, run: Run, clock: Clock, now: float) -> None:
-        try:
-            backlog = self._backlogs[clock]
-        except KeyError:
-            self.due = min(self.due, now + _EVERY_S)
-            empty: deque[Run] = deque()
-            backlog = self._backlogs[clock] = self._backlogs[clock] if clock in self._backlogs else empty  # noqa: SIM401
+        backlog = self._backlog_of(clock)
         self.size += 1  # Together, so that the backlog cannot be taken away as empty.
         backlog.append(run)
-        if self.size >= self._due_size or now >= self.due:
+        if self.size >= self.due_size or now >= self.due:
             self.collect_some(run)
+
+    def _backlog_of(self, clock: Clock) -> deque[Run]:
+        while clock not in self._backlogs:
+            self._backlogs.setdefault(clock, deque())
+        return self._backlogs[clock]
+
+    def empty_inbox(self) -> None:
+        """Put every stopped run in its timer's `pending`."""
+        for entry in self.inbox[:]:
+            self._move_to_backlog(entry)
+
+    def _move_to_backlog(self, entry: Stopped) -> None:
+        node, opening, started, stop, stopped, step, run = entry
+        run = run or plain_run(node, opening)
+        backlog = self._backlog_of(opening[0])
+        if self.inbox and self.inbox[0] is entry:  # Together, and unless another thread has taken it.
+            del self.inbox[0]
+            run.started, run.stop, run.stopped, run.step = started, stop, stopped, step
+            run.host_ms = (stopped - started) * 1e3
+            node.timer.pending[run] = None
+            backlog.append(run)
 
     def recent_twin(self, run: Run) -> Run | None:
         """Another pending run of the same command."""
+        self.empty_inbox()
         for backlog in list(self._backlogs.values()):
             for index in range(1, min(len(backlog), _MOST_RUNS) + 1):
                 with contextlib.suppress(IndexError):  # Another thread may be collecting.
@@ -65,7 +95,7 @@ class Collector:
         self._logs[clock.log] = clock.likely_streams
         self.due = -math.inf
 
-    def collect_some(self, newest: Run | None) -> None:
+    def collect_some(self, newest: Run | Stopped | None) -> None:
         """A bounded amount of collecting. `newest` was only just queued, so it is not asked about."""
         self._alone(self._collect_some, newest)
 
@@ -87,11 +117,13 @@ class Collector:
             job(*arguments)
         finally:
             self._busy = False
-            self._due_size = self.size + _EVERY_RUNS
-            if self.due == math.inf and (self._backlogs or self._logs):
+            # With nothing to wait for, the next run comes here to set the time.
+            self.due_size = self.size + _EVERY_RUNS if self.size else 1
+            if self.due == math.inf and (self.size or self._logs):
                 self.due = time.perf_counter() + _EVERY_S
 
-    def _collect_some(self, newest: Run | None) -> None:
+    def _collect_some(self, newest: Run | Stopped | None) -> None:
+        self._sort_inbox(newest)
         allowance, misses = _MOST_RUNS, 0
         for clock in list(self._backlogs):
             self._backlogs.move_to_end(clock)
@@ -102,7 +134,36 @@ class Collector:
         if (self._logs and self._collect_replays(everything=False)) or not allowance:
             self.due = -math.inf
 
+    def _sort_inbox(self, newest: Run | Stopped | None) -> None:
+        """Count its runs up to the first that is unfinished, and move the others to their backlogs."""
+        inbox = self.inbox
+        # A run's place in time is needed for the timeline, and for the end of the last step.
+        counting, in_loop = self._counter.timeline is None, self._steps.current is not None
+        if len(inbox) > _MOST_RUNS:
+            self.due = -math.inf
+        for entry in inbox[:_MOST_RUNS]:
+            if entry is newest:
+                break
+            node, (clock, _, start, _, parent), started, stop, stopped, step, run = entry
+            ms = None
+            if counting and run is None and (step is None or in_loop):
+                try:
+                    ms = clock.between(start, stop)
+                except Unreadable:
+                    ms = None  # Its backlog will meet the same error, and drop it.
+                counting = ms is not None
+            if ms is None:
+                self._move_to_backlog(entry)
+            elif inbox and inbox[0] is entry:  # Together, as above.
+                del inbox[0]
+                self.size -= 1
+                if parent is not None:
+                    parent.cover(ms)
+                node.count(ms, (stopped - started) * 1e3, step, stopped)
+                clock.release((start, stop))
+
     def _collect_all(self) -> None:
+        self.empty_inbox()
         for clock, backlog in list(self._backlogs.items()):
             self._drain(clock, len(backlog), None, thorough=True)
         self._collect_replays(everything=True)
@@ -120,7 +181,7 @@ class Collector:
             if not backlog:
                 del self._backlogs[clock]
 
-    def _drain(self, clock: Clock, allowance: int, newest: Run | None, thorough: bool) -> int:
+    def _drain(self, clock: Clock, allowance: int, newest: Run | Stopped | None, thorough: bool) -> int:
         """Count the finished runs at the front of a backlog. Return what is left of the allowance."""
         backlog = self._backlogs[clock]
         flushed = False
@@ -159,7 +220,7 @@ class Collector:
             if self._counter.timeline is not None:
                 self._counter.place(run, clock.track, run.began(clock), span_ms)
             if run.step is not None or (run.special and run.warmup):
-                self._on_step_work(run, clock, span_ms)
+                self._steps.note_device_work(run, clock, span_ms)
             self._counter.count(run, ms or 0.0)
         except Unreadable as error:
             run.node.leave_out(run, str(error))
@@ -206,6 +267,7 @@ class Collector:
 
     def __del__(self) -> None:
         # A private manager that is never read must still return its events to their pool.
+        self.empty_inbox()
         for backlog in self._backlogs.values():
             for run in backlog:
                 run.release()

@@ -14,7 +14,7 @@ from runtimemeasure.backends.clock import Clock
 from runtimemeasure.backends.registry import HOST, Backend
 from runtimemeasure.recording.interrupts import entered_quietly
 from runtimemeasure.recording.paths import Node
-from runtimemeasure.recording.runs import Run, special_run
+from runtimemeasure.recording.runs import Opening, Run, plain_run
 from runtimemeasure.results.timeline import Track
 
 # Ended threads and tasks whose open timers can still be stopped from elsewhere.
@@ -24,7 +24,7 @@ SCOPED, CONTESTED = object(), object()
 
 
 class Frame:
-    """A place on a lane's stack. Every run of its name there reuses it, so host runs allocate nothing."""
+    """A place on a lane's stack. Every run of its name there reuses it, so a plain run needs no Run."""
 
     __slots__ = (
         "backend",
@@ -36,6 +36,7 @@ class Frame:
         "name",
         "node",
         "open",
+        "opening",
         "parent",
         "repeat",
         "reusable",
@@ -62,6 +63,8 @@ class Frame:
         self.started = self.covered_ms = 0.0
         self.step: int | None = None
         self.run: Run | None = None
+        # Set while a plain device run is open.
+        self.opening: Opening | None = None
 
     @property
     def scoped(self) -> bool:
@@ -69,17 +72,35 @@ class Frame:
 
     @property
     def clock(self) -> Clock | None:
-        return None if self.run is None else self.run.clock
+        return self.opening[0] if self.opening else self.run.clock if self.run else None
+
+    @property
+    def source(self) -> object:
+        return self.opening[1] if self.opening else self.run.source if self.run else None
+
+    def run_around(self, clock: Clock) -> Run | None:
+        """This frame's Run, if a child's time on `clock` is part of it."""
+        own = self.clock
+        if own is clock or (own is not None and clock.continues(own)):
+            return self.run or self._make_run()
+        return None
 
     def detail(self) -> Run:
-        """This frame's Run, as a special one. A plain host run has none until now."""
-        run = self.run
-        if run is None:
-            made = special_run(self.node, None, False)
-            made.started = self.started  # Together.
-            self.run = run = self.run or made
+        """This frame's Run, as a special one, whose stop takes no short cut."""
+        run = self.run or self._make_run()
+        self.opening = None  # Together with the line above.
         run.make_special()
         return run
+
+    def _make_run(self) -> Run:
+        while self.run is None:
+            opening = self.opening
+            made = plain_run(self.node, opening)
+            if self.opening is opening:  # Together, and unless its own thread has moved on meanwhile.
+                made.started = self.started
+                self.run = self.run or made
+                break
+        return self.run
 
     def retire(self) -> None:
         """Never reuse this frame. Safe from any thread: its lane unlinks it later."""

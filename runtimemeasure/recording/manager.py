@@ -173,10 +173,13 @@ class RuntimeMeasurementsManager:
 
     def start_cl_timer(self, name: str, queue: object) -> None:
         """Start timing a pyopencl queue that has profiling enabled."""
-        if self._recorder.idle:
-            self._recorder.skipped = True
+        recorder = self._recorder
+        if recorder.idle:
+            recorder.skipped = True
+        elif recorder.on:
+            enter_device(recorder, name, OPENCL, queue, name, None)
         else:
-            enter_device(self._recorder, name, OPENCL, queue, name)
+            begin(recorder, name, OPENCL, queue, False, False, None)
 
     def start_numbered_cl_timer(self, name: str, queue: object) -> None:
         """The same, keeping each run apart in `runs_ms`."""
@@ -207,10 +210,13 @@ class RuntimeMeasurementsManager:
 
     def start_cuda_timer(self, name: str, stream: object = None) -> None:
         """Start timing a CUDA stream, by default the current one."""
-        if self._recorder.idle:
-            self._recorder.skipped = True
+        recorder = self._recorder
+        if recorder.idle:
+            recorder.skipped = True
+        elif recorder.on:
+            enter_device(recorder, name, CUDA, stream, name, None)
         else:
-            enter_device(self._recorder, name, CUDA, stream, name)
+            begin(recorder, name, CUDA, stream, False, False, None)
 
     def start_numbered_cuda_timer(self, name: str, stream: object = None) -> None:
         """The same, keeping each run apart in `runs_ms`."""

@@ -23,7 +23,7 @@ def on_target(frames: list[Frame], backend: Backend, target: object) -> list[Fra
     if backend is HOST or not frames:
         return frames
     # Asking a queue whose `with` block has ended would make pyopencl warn.
-    same = [frame for frame in frames if target is not None and frame.run and frame.run.source is target]
+    same = [frame for frame in frames if target is not None and frame.source is target]
     try:
         return same if len(same) == 1 else on_clock(frames, backend.clock_for(target))
     except TimerError:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from runtimemeasure.backends.registry import HOST, Backend
 from runtimemeasure.errors import TimerError
+from runtimemeasure.recording.interrupts import entered_quietly
 from runtimemeasure.recording.settings import UNDEFINED, checked_name
 from runtimemeasure.recording.tally import BATCH, Ledger, Series, Tally, staggered
 from runtimemeasure.results.timeline import Path
@@ -41,6 +42,7 @@ class Timer:
         # Whether a graph may replay it at any time.
         self.captured = False
         self.nodes: list[Node] = []
+        # Stopped and not yet counted, but for those in the collector's inbox.
         self.pending: dict[Run, None] = {}
         self.last_ms = math.nan
         self.last_stopped = -math.inf
@@ -98,33 +100,40 @@ class Node:
 
     def add(self, run: Run, ms: float) -> None:
         """Count a run as taking `ms`."""
-        # Together, down to the append: a run is never both pending and counted, nor neither.
+        # Together, into `count`: a run is never both pending and counted, nor neither.
         if not run.open:
             return
         run.open = False
         ledger, timer = self.ledger, self.timer
         if run in timer.pending:
             del timer.pending[run]
-        if (step := run.step) is None:
-            tally = ledger.outside_steps
-        else:
-            tally = ledger.in_steps
-            by_step = ledger.by_step
-            by_step[step] = by_step[step] + ms if step in by_step else ms
+        tally = ledger.outside_steps if run.step is None else ledger.in_steps
         if covered := run.covered_ms:
             tally.covered_ms += covered if covered < ms else ms
         run.tally, run.uncovered_ms = tally, ms - covered
-        tally.host_ms += run.host_ms
-        # Several queues are collected in no particular order.
-        if (stopped := run.stopped) >= ledger.last_stopped:
-            ledger.last_ms, ledger.last_stopped = ms, stopped
-            if stopped >= timer.last_stopped:
-                timer.last_ms, timer.last_stopped = ms, stopped
         if run.special:
             tally.extra_calls += run.calls - 1
             tally.quantity += run.quantity
             if run.numbered:
                 ledger.numbered += (run.order, ms)
+        self.count(ms, run.host_ms, run.step, run.stopped)
+
+    @entered_quietly
+    def count(self, ms: float, host_ms: float, step: int | None, stopped: float) -> None:
+        """Count the figures that every run has."""
+        ledger = self.ledger  # Together, down to the append.
+        if step is None:
+            tally = ledger.outside_steps
+        else:
+            tally = ledger.in_steps
+            by_step = ledger.by_step
+            by_step[step] = by_step[step] + ms if step in by_step else ms
+        tally.host_ms += host_ms
+        # Several queues are collected in no particular order.
+        if stopped >= ledger.last_stopped:
+            ledger.last_ms, ledger.last_stopped = ms, stopped
+            if stopped >= (timer := self.timer).last_stopped:
+                timer.last_ms, timer.last_stopped = ms, stopped
         tally.values.append(ms)
         if len(tally.values) >= tally.batch:
             self.make_room(tally)
@@ -156,13 +165,16 @@ class Node:
             ledger.by_step[run.step] = math.nan  # That step's sum is now unknown.
         if run.numbered and not run.warmup:
             ledger.numbered += (run.order, math.nan)
-        self.lose(0, cause)
+        self._warn_at_next_read(cause)
         if not ledger.drops[cause] % BATCH:
             self.make_room(ledger.in_steps)
 
     def lose(self, count: int, cause: str) -> None:
-        """Count dropped runs, and have the next read warn of them."""
+        """Count dropped runs that have no Run."""
         self.ledger.drops[cause] = self.ledger.drops.get(cause, 0) + count
+        self._warn_at_next_read(cause)
+
+    def _warn_at_next_read(self, cause: str) -> None:
         name = self.timer.name
         self.timer.book.unwarned[None if cause is TOO_MANY_PATHS else name, cause] = name
 

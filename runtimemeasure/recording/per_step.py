@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable
 
-from runtimemeasure.recording.lanes import Frame, Lanes
+from runtimemeasure.recording.lanes import Frame
 from runtimemeasure.recording.paths import Book, Timer
 from runtimemeasure.recording.runs import Run
 from runtimemeasure.recording.tally import Series
@@ -61,11 +61,11 @@ def release(frames: Iterable[Frame], ended: int) -> None:
             frame.step = None
 
 
-def forget(book: Book, lanes: Lanes, step: int) -> None:
+def forget(book: Book, open_frames: Iterable[Frame], step: int) -> None:
     """Take every run out of a step that did not happen after all."""
     with book.lock:
         pending = [run for timer in book.timers.values() for run in list(timer.pending)]
-        runs: list[Frame | Run] = [*lanes.open_frames(), *pending]
+        runs: list[Frame | Run] = [*open_frames, *pending]
         for run in runs:
             if run.step == step:
                 run.step = None

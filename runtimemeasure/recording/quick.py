@@ -1,7 +1,7 @@
 """Short cuts for the common run: in order, with no extras, on a path that has been checked before.
 
 Anything else goes to `starting` and `stopping`. Each call or attribute costs a few percent of a run here,
-which is why `leave` counts a host run itself instead of making a Run for `Node.add`.
+which is why `leave` counts a host run itself instead of calling `Node.count`.
 """
 
 from __future__ import annotations
@@ -17,9 +17,8 @@ from runtimemeasure.recording.collector import PENDING_LIMIT
 from runtimemeasure.recording.interrupts import entered_quietly
 from runtimemeasure.recording.lanes import SCOPED, Frame
 from runtimemeasure.recording.recorder import Recorder
-from runtimemeasure.recording.runs import plain_run
 from runtimemeasure.recording.settings import ONE, ZERO, checked_amount
-from runtimemeasure.recording.starting import begin, link
+from runtimemeasure.recording.starting import begin, begin_stage
 from runtimemeasure.recording.stopping import end, give_up, match
 
 
@@ -42,36 +41,38 @@ def enter(recorder: Recorder, name: str, key: object) -> Frame | None:
 
 
 def enter_device(
-    recorder: Recorder, name: str, backend: Backend, target: object, key: object
+    recorder: Recorder, name: str, backend: Backend, target: object, key: object, boundary: Boundary | None
 ) -> Frame | None:
-    """Start a device run. A mark that fails is left for `begin` to meet again."""
+    """Start a device run while `recorder.on`. A mark that fails is left for `begin` to meet again."""
     try:
         lane = recorder.lanes.local.lane if _get_running_loop() is None else recorder.lanes.current()
         frame: Frame = lane.top.children[name]
-        if (
-            frame.node.checked_for is backend
-            and recorder.on
-            and not lane.pauses
-            and recorder.collector.size < PENDING_LIMIT
-            and not (clock := backend.clock_for(target)).captures
-        ):
-            run = plain_run(frame.node, clock, target)
-            if frame.parent.run is not None:
-                link(recorder, run, clock, frame.parent)
+        if frame.node.checked_for is backend and not lane.pauses and recorder.collector.size < PENDING_LIMIT:
+            clock = backend.eager_clock_for(target)
+            outer = frame.parent.run_around(clock) if frame.parent.backend is backend else None
+            queued_at = None
             if recorder.step is not None or recorder.counter.timeline is not None:
                 clock.align()
-                run.queued_at = time.perf_counter()
-            run.start = clock.mark()
-            run.started = time.perf_counter()
-            frame.key = key  # Together.
-            frame.run = run
+                queued_at = time.perf_counter()
+            if boundary is None:
+                mark = clock.mark()
+            elif boundary[0] is clock:
+                _, mark, queued_at = boundary
+            else:
+                raise KeyError(clock)  # The stream has changed since the last stage.
+            frame.started = time.perf_counter()
+            frame.opening = clock, target, mark, queued_at, outer  # Together.
+            frame.key = key
+            frame.run = None
             frame.covered_ms = 0.0
             frame.step = recorder.step
             lane.top = frame
             return frame
     except (AttributeError, KeyError, TypeError, TimerError, Unreadable):
         pass
-    return begin(recorder, name, backend, target, False, key is SCOPED, None)
+    if key is SCOPED:
+        return begin_stage(recorder, name, backend, target, False, boundary)
+    return begin(recorder, name, backend, target, False, False, None)
 
 
 @entered_quietly
@@ -112,29 +113,35 @@ def leave(recorder: Recorder, frame: Frame) -> None:
 @entered_quietly
 def leave_device(recorder: Recorder, frame: Frame, hand_on: bool) -> Boundary | None:
     """Stop a run as `end` does, with no calls or quantity."""
-    run: Any = frame.run
-    lane = frame.lane
-    if run is None or run.special or lane.top is not frame:
+    opening, lane = frame.opening, frame.lane
+    if opening is None or lane.top is not frame:
         return end(recorder, frame, 1, 0, hand_on)
-    clock = run.clock
+    clock = opening[0]
     try:
-        run.stopped = now = time.perf_counter()
-        run.stop = mark = clock.boundary_mark() if hand_on else clock.mark()
-        if not run.special:  # Or another thread has stopped it meanwhile.
-            run.host_ms = host_ms = (now - run.started) * 1e3  # Together.
-            frame.parent.covered_ms += host_ms
-            run.step = frame.step
-            run.node.timer.pending[run] = frame.run = None
-            lane.top = frame.below
-            recorder.collector.add(run, clock, now)
-            return (clock, mark, now) if hand_on else None
+        now = time.perf_counter()
+        mark = clock.mark()
+        if hand_on:
+            clock.share(mark)
+        if frame.opening is not opening:  # Another thread has had a hand in it meanwhile.
+            clock.release((mark, mark) if hand_on else (mark,))
+            return end(recorder, frame, 1, 0, hand_on)
     except Unreadable as error:
-        run.make_special()
-        run.cause = str(error)
+        frame.detail().cause = str(error)
+        return end(recorder, frame, 1, 0, False)
     except BaseException:
-        give_up(recorder, frame, run)
+        give_up(recorder, frame, None)
         raise
-    return end(recorder, frame, 1, 0, False)
+    # Together: a run is always on a lane or with the collector.
+    frame.parent.covered_ms += (now - frame.started) * 1e3
+    collector = recorder.collector
+    entry = frame.node, opening, frame.started, mark, now, frame.step, frame.run
+    collector.inbox += (entry,)
+    collector.size += 1
+    frame.opening = frame.run = None
+    lane.top = frame.below
+    if collector.size >= collector.due_size or now >= collector.due:
+        collector.collect_some(entry)
+    return (clock, mark, now) if hand_on else None
 
 
 def stop(
@@ -145,7 +152,7 @@ def stop(
     if (
         frame.key != name
         or frame.backend is not backend
-        or (target is not None and target is not frame.run.source)
+        or (target is not None and target is not frame.source)
     ):
         frame = match(recorder, name, backend, target)
     if frame is None:

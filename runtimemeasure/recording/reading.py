@@ -62,6 +62,7 @@ def read(
 
 def _wait(recorder: Recorder, timers: list[Timer], timeout: float | None) -> None:
     book = recorder.book
+    recorder.collector.empty_inbox()
     pending = [run for timer in timers for run in list(timer.pending)]
     earlier = [run for timer in list(book.timers.values()) for run in list(timer.pending)] if pending else []
     done = recorder.collector.wait(pending, earlier, timeout, replays=any(timer.captured for timer in timers))
@@ -88,7 +89,7 @@ def _snapshot(recorder: Recorder, timers: list[Timer], reset: bool, whole: bool)
     if reset:
         resetting.begin_interval(recorder, now)
     frames: dict[Timer, list[Frame]] = {}
-    for frame in recorder.lanes.open_frames():
+    for frame in recorder.take_stock():
         frames.setdefault(frame.node.timer, []).append(frame)
     in_loop = any(run.step is not None for timer in timers for run in list(timer.pending))
     by_name: dict[Timer, RuntimeMeasurement] = {}

@@ -70,7 +70,7 @@ def reset(recorder: Recorder, name: str | None) -> None:
     recorder.collector.collect_all()  # Replays that have finished belong before the reset.
     with book.lock:
         timers = [timer for timer in book.timers.values() if name is None or timer.name == name]
-        frames = [frame for frame in recorder.lanes.open_frames() if name is None or frame.name == name]
+        frames = [frame for frame in recorder.take_stock() if name is None or frame.name == name]
         per_step.release(frames, steps.count)
         for timer in timers:
             for run in list(timer.pending):

@@ -1,4 +1,4 @@
-"""One run, for all the cases where a bare host duration is not enough."""
+"""One run, for all the cases where a bare duration is not enough."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import itertools
 from typing import Any
 
 from runtimemeasure.backends.clock import Clock, Mark, Unreadable
+from runtimemeasure.recording.interrupts import entered_quietly
 from runtimemeasure.recording.paths import Node
 from runtimemeasure.recording.segments import Segments
 from runtimemeasure.recording.tally import Tally
@@ -103,6 +104,7 @@ class Run(Interval):
             self.start, self.stop, self.started if self.queued_at is None else self.queued_at
         )
 
+    @entered_quietly
     def cover(self, ms: float) -> None:
         """Take a child's time out of this run's self time, even after this run has been counted."""
         if self.open:
@@ -126,21 +128,25 @@ class Run(Interval):
         self.node.timer.pending.pop(self, None)
 
 
-def plain_run(node: Node, clock: Clock | None, source: object) -> Run:
+# How a plain device run began: its clock, source, start, queued_at and parent, as in Run.
+Opening = tuple[Clock, object, Mark, float | None, Run | None]
+_UNOPENED: Any = None, None, None, None, None
+
+
+def plain_run(node: Node, opening: Opening | None = None) -> Run:
     run = Run()
     run.node = node
-    run.clock = clock
-    run.source = source
+    run.clock, run.source, run.start, run.queued_at, run.parent = opening or _UNOPENED
+    run.stop = None
     run.open = True
     run.special = False
     run.covered_ms = 0.0
-    run.start = run.stop = run.parent = run.queued_at = None
     return run
 
 
 def special_run(node: Node, clock: Clock | None, numbered: bool) -> Run:
-    run = plain_run(node, clock, None)
+    run = plain_run(node)
     run.make_special()
-    run.numbered, run.step = numbered, None
+    run.clock, run.numbered, run.step = clock, numbered, None
     run.started = run.stopped = run.host_ms = 0.0
     return run

@@ -15,7 +15,7 @@ from runtimemeasure.recording.lanes import SCOPED, Frame, Lane
 from runtimemeasure.recording.quick import enter, enter_device, leave, leave_device
 from runtimemeasure.recording.recorder import Recorder
 from runtimemeasure.recording.settings import ZERO, checked_amount, checked_name
-from runtimemeasure.recording.starting import begin
+from runtimemeasure.recording.starting import begin, begin_stage
 from runtimemeasure.recording.stopping import end
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -64,12 +64,7 @@ class Scope:
         try:
             if self._quantity is not ZERO and recorder.on:
                 self._stage_quantity = checked_amount(self._quantity, "quantity", self._name)
-            if self._numbered or self._backend is HOST:
-                self.frame = begin(
-                    recorder, self._name, self._backend, self._target, self._numbered, True, None
-                )
-            else:
-                self.frame = enter_device(recorder, self._name, self._backend, self._target, SCOPED)
+            self.frame = begin(recorder, self._name, self._backend, self._target, self._numbered, True, None)
         except BaseException:
             self.frame = OUTSIDE
             raise
@@ -84,8 +79,6 @@ class Scope:
 
     @entered_quietly
     def _end_stage(self, frame: Frame | None, hand_on: bool) -> Boundary | None:
-        if not self._stage_quantity:
-            return None if frame is None else leave_device(self._recorder, frame, hand_on)
         quantity, self._stage_quantity = self._stage_quantity, 0
         return None if frame is None else end(self._recorder, frame, 1, quantity, hand_on)
 
@@ -122,14 +115,8 @@ class Scope:
                 return
             raise TimerError(f"next({checked_name(name)!r}) came outside the block of timer {self._name!r}.")
         self.frame = None
-        boundary, frame = self._end_stage(frame, True), None
-        try:
-            self.frame = frame = begin(
-                recorder, name, self._backend, self._target, self._numbered, True, boundary
-            )
-        finally:
-            if boundary and not (frame and frame.run and frame.run.start is boundary[1]):
-                boundary[0].release((boundary[1],))
+        boundary = self._end_stage(frame, True)
+        self.frame = begin_stage(recorder, name, self._backend, self._target, self._numbered, boundary)
 
     def add_quantity(self, quantity: float) -> None:
         """Add bytes, items or iterations to the current stage."""
@@ -226,20 +213,52 @@ class HostScope(Scope):
         return timed
 
 
+class DeviceScope(Scope):
+    """The same for a queue or stream."""
+
+    __slots__ = ()
+
+    def __enter__(self) -> Scope:
+        if self.frame is not OUTSIDE or self._others or not self._recorder.on:
+            return Scope.__enter__(self)
+        self.frame = None
+        try:
+            self.frame = enter_device(self._recorder, self._name, self._backend, self._target, SCOPED, None)
+        except BaseException:
+            self.frame = OUTSIDE
+            raise
+        return self
+
+    @entered_quietly
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        frame = self.frame
+        if self._others or self._stage_quantity:
+            return Scope.__exit__(self, kind, error, traceback)
+        self.frame = OUTSIDE
+        if frame is not None:
+            leave_device(self._recorder, frame, False)
+
+    def next(self, name: str) -> None:
+        recorder, frame = self._recorder, self.frame
+        if (
+            frame is None
+            or frame is OUTSIDE
+            or self._stage_quantity
+            or not (recorder.on and type(name) is str)
+        ):
+            return super().next(name)
+        self.frame = None
+        boundary = leave_device(recorder, frame, True)
+        self.frame = enter_device(recorder, name, self._backend, self._target, SCOPED, boundary)
+
+
 def new_scope(
     recorder: Recorder, name: str, backend: Backend, target: object, numbered: bool, quantity: float
 ) -> Scope:
     """The quickest kind of scope that will do. One with no target and a known name is kept for reuse."""
-    plain = not numbered and quantity is ZERO
-    scope = (HostScope if plain and backend is HOST else Scope)(
-        recorder, name, backend, target, numbered, quantity
-    )
-    if (
-        plain
-        and target is None
-        and backend is not OPENCL
-        and isinstance(name, str)
-        and name in recorder.book.timers
-    ):
+    if numbered or quantity is not ZERO:
+        return Scope(recorder, name, backend, target, numbered, quantity)
+    scope = (HostScope if backend is HOST else DeviceScope)(recorder, name, backend, target, False, ZERO)
+    if target is None and backend is not OPENCL and isinstance(name, str) and name in recorder.book.timers:
         (recorder.host_scopes if backend is HOST else recorder.cuda_scopes)[name] = scope
     return scope

@@ -14,7 +14,7 @@ from runtimemeasure.recording.collector import PENDING_LIMIT, TOO_MANY_PENDING
 from runtimemeasure.recording.lanes import CONTESTED, SCOPED, Frame, Lane
 from runtimemeasure.recording.paths import TOO_MANY_PATHS
 from runtimemeasure.recording.recorder import Recorder
-from runtimemeasure.recording.runs import Run, plain_run, special_run
+from runtimemeasure.recording.runs import Run, special_run
 from runtimemeasure.recording.settings import checked_name
 from runtimemeasure.recording.stopping import RESTARTED, abandon
 
@@ -42,12 +42,10 @@ def begin(
         checked = frame.node.checked_for is backend
     except (KeyError, TypeError):
         checked = False
-    if not checked:
-        frame, run = _admit(recorder, lane, name, backend, clock, numbered, scoped)
-    elif numbered or clock is None or clock.captures:
+    if checked:
         run = special_run(frame.node, clock, numbered)
     else:
-        run = plain_run(frame.node, clock, target)
+        frame, run = _admit(recorder, lane, name, backend, clock, numbered, scoped)
     if clock is not None and not frame.repeat:
         run.source = target
         try:
@@ -70,6 +68,19 @@ def begin(
     frame.covered_ms = 0.0
     frame.step = recorder.step
     lane.top = frame
+    return frame
+
+
+def begin_stage(
+    recorder: Recorder, name: str, backend: Backend, target: object, numbered: bool, boundary: Boundary | None
+) -> Frame | None:
+    """Start a scope's run, and release `boundary` unless the run takes it."""
+    frame = None
+    try:
+        frame = begin(recorder, name, backend, target, numbered, True, boundary)
+    finally:
+        if boundary and not (frame and frame.run and frame.run.start is boundary[1]):
+            boundary[0].release((boundary[1],))
     return frame
 
 
@@ -163,13 +174,7 @@ def link(recorder: Recorder, run: Run, clock: Clock, parent: Frame) -> None:
     if recorder.collector.size >= PENDING_LIMIT and not clock.captures:
         recorder.collector.collect_some(None)
         raise Unreadable(TOO_MANY_PENDING)
-    outer = parent.run
-    if (
-        outer is not None
-        and outer.clock is not None
-        and (outer.clock is clock or clock.continues(outer.clock))
-    ):
-        run.parent = outer
+    run.parent = parent.run_around(clock)
 
 
 def _before_unchecked_mark(recorder: Recorder, run: Run, clock: Clock) -> None:

@@ -140,12 +140,12 @@ def _mark_stop(recorder: Recorder, run: Run, clock: Clock, hand_on: bool) -> Bou
         if clock.captures:
             _capture(recorder, run, cast(CapturingClock, clock))
             return None
-        if hand_on and not recorder.settings.fence:
-            run.stop = clock.boundary_mark()
-            return clock, run.stop, run.stopped
         run.stop = clock.mark()
         if recorder.settings.fence:
             wait_for(clock, run.stop, DEFAULT_TIMEOUT_S)
+        elif hand_on:
+            clock.share(run.stop)
+            return clock, run.stop, run.stopped
     except Unreadable as error:
         run.cause = str(error)
     return None
