@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Sequence
 from typing import Any, TypeVar
 
 from runtimemeasure.results.timeline import Track
@@ -61,7 +61,7 @@ class Clock(ABC):
     def flush(self) -> None:  # noqa: B027
         """Make sure that the device will reach the marks."""
 
-    def release(self, marks: Iterable[Mark | None]) -> None:  # noqa: B027
+    def release(self, marks: Sequence[Mark]) -> None:  # noqa: B027
         """Give up one use of each mark."""
 
     def must_hold(self, mark: Mark) -> bool:

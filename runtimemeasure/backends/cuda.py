@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from cupy.cuda import get_current_stream
@@ -78,11 +78,14 @@ class StreamClock(Clock):
         except CudaError as error:
             raise unreadable(error) from None
 
-    def release(self, marks: Iterable[Event | None]) -> None:
+    def release(self, marks: Sequence[Event]) -> None:
+        if not self._shared:
+            self._free += marks
+            return
         for event in marks:
             if event in self._shared:
                 self._shared.remove(event)
-            elif event is not None:
+            else:
                 self._free.append(event)
 
 

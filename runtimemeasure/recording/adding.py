@@ -34,7 +34,7 @@ def add_event(recorder: Recorder, name: str, event: object, queue: object, quant
     top = lane.top
     try:
         node = top.node.children[name]
-        if node.checked_for is OPENCL and quantity is ZERO and top.reusable and not lane.pauses:
+        if node.checked_for is OPENCL and top.reusable and not lane.pauses:
             nested = top.backend is OPENCL
             clock = OPENCL.module.clock_for_event(event, queue, top.clock if nested else None)
     except (KeyError, TypeError, TimerError):
@@ -42,9 +42,10 @@ def add_event(recorder: Recorder, name: str, event: object, queue: object, quant
     if clock is None or collector.size >= PENDING_LIMIT:
         add_event_run(recorder, name, event, queue, quantity)
         return
+    amounts = None if quantity is ZERO else (1, checked_amount(quantity, "quantity", name))
     opening = clock, None, None, None, top.run_around(clock) if nested else None
     now = time.perf_counter()
-    entry = node, opening, now, event, now, recorder.step, None  # Together.
+    entry = node, opening, now, event, now, recorder.step, amounts, None  # Together.
     collector.inbox += (entry,)
     collector.size += 1
     if collector.size >= collector.due_size or now >= collector.due:
@@ -102,6 +103,5 @@ def _whole_run(
     else:
         run = new_run(recorder, top.lane.tidy(), name, backend, clock, False, True)
     if quantity:
-        run.make_special()
-        run.quantity = quantity
+        run.amounts = 1, quantity
     return run

@@ -15,12 +15,13 @@ from runtimemeasure.recording.counting import Counter
 from runtimemeasure.recording.paths import Node
 from runtimemeasure.recording.runs import Opening, Run, plain_run
 from runtimemeasure.recording.steps import Steps
+from runtimemeasure.recording.tally import Amounts
 
 PENDING_LIMIT = 100_000
 TOO_MANY_PENDING = f"{PENDING_LIMIT:,} runs were already waiting for a device"
 
 # A timer call collects once this many runs have been added, or this much time has passed.
-_EVERY_RUNS = 32
+_EVERY_RUNS = 48
 _EVERY_S = 0.01
 # It then reads at most this many runs, and gives up after this many that are unfinished.
 _MOST_RUNS = 64
@@ -29,8 +30,8 @@ _MOST_MISSES = 4
 _SUSPECT_BACKLOG = 2048
 
 
-# A plain run that has just stopped: node, opening, started, stop, stopped, step, and its Run if it has one.
-Stopped = tuple[Node, Opening, float, Mark, float, int | None, Run | None]
+# A plain run just stopped: node, opening, started, stop, stopped, step, amounts, and its Run if it has one.
+Stopped = tuple[Node, Opening, float, Mark, float, int | None, Amounts, Run | None]
 
 
 class Collector:
@@ -70,13 +71,13 @@ class Collector:
             self._move_to_backlog(entry)
 
     def _move_to_backlog(self, entry: Stopped) -> None:
-        node, opening, started, stop, stopped, step, run = entry
+        node, opening, started, stop, stopped, step, amounts, run = entry
         run = run or plain_run(node, opening)
         backlog = self._backlog_of(opening[0])
         if self.inbox and self.inbox[0] is entry:  # Together, and unless another thread has taken it.
             del self.inbox[0]
             run.started, run.stop, run.stopped, run.step = started, stop, stopped, step
-            run.host_ms = (stopped - started) * 1e3
+            run.host_ms, run.amounts = (stopped - started) * 1e3, amounts
             node.timer.pending[run] = None
             backlog.append(run)
 
@@ -144,7 +145,7 @@ class Collector:
         for entry in inbox[:_MOST_RUNS]:
             if entry is newest:
                 break
-            node, (clock, _, start, _, parent), started, stop, stopped, step, run = entry
+            node, (clock, _, start, _, parent), started, stop, stopped, step, amounts, run = entry
             ms = None
             if counting and run is None and (step is None or in_loop):
                 try:
@@ -159,7 +160,7 @@ class Collector:
                 self.size -= 1
                 if parent is not None:
                     parent.cover(ms)
-                node.count(ms, (stopped - started) * 1e3, step, stopped)
+                node.count(ms, (stopped - started) * 1e3, step, stopped, amounts)
                 clock.release((start, stop))
 
     def _collect_all(self) -> None:

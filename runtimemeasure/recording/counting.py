@@ -74,12 +74,7 @@ class Replays:
 
     def __init__(self, counter: Counter, book: Book, run: Run, track: Track) -> None:
         self._counter, self._book, self._track = counter, book, track
-        self._node, self._numbered, self._calls, self._quantity = (
-            run.node,
-            run.numbered,
-            run.calls,
-            run.quantity,
-        )
+        self._node, self._numbered, self._amounts = run.node, run.numbered, run.amounts
 
     def _current_node(self) -> Node:
         node = self._book.current(self._node)
@@ -106,7 +101,7 @@ class Replays:
                     self._add_many(node, durations_ms[index:-1], covered_ms[index:-1])
                     index = count - 1
                 run = special_run(node, None, self._numbered)
-                run.calls, run.quantity, run.stopped = self._calls, self._quantity, now
+                run.amounts, run.stopped = self._amounts, now
                 run.covered_ms = covered_ms.item(index)
                 counter.serve_warmup(run)
                 counter.count(run, durations_ms.item(index))
@@ -123,5 +118,5 @@ class Replays:
         covered = float(np.minimum(covered_ms, durations_ms).sum())
         tally.fold_in(durations_ms)  # Together with its last lines.
         tally.covered_ms += covered
-        tally.extra_calls += (self._calls - 1) * count
-        tally.quantity += self._quantity * count
+        if self._amounts:
+            tally.add_amounts(self._amounts[0], self._amounts[1], count)

@@ -148,7 +148,7 @@ class RuntimeMeasurementsManager:
             return
         frame = (recorder.lanes.only or recorder.lanes.current()).top
         if frame.key == name and frame.run is None and calls is ONE and quantity is ZERO:
-            leave(recorder, frame)
+            leave(recorder, frame, None)
         else:
             stop(recorder, name, HOST, None, calls, quantity)
 

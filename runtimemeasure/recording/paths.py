@@ -11,7 +11,7 @@ from runtimemeasure.backends.registry import HOST, Backend
 from runtimemeasure.errors import TimerError
 from runtimemeasure.recording.interrupts import entered_quietly
 from runtimemeasure.recording.settings import UNDEFINED, checked_name
-from runtimemeasure.recording.tally import BATCH, Ledger, Series, Tally, staggered
+from runtimemeasure.recording.tally import BATCH, Amounts, Ledger, Series, Tally, staggered
 from runtimemeasure.results.timeline import Path
 
 if TYPE_CHECKING:
@@ -111,15 +111,12 @@ class Node:
         if covered := run.covered_ms:
             tally.covered_ms += covered if covered < ms else ms
         run.tally, run.uncovered_ms = tally, ms - covered
-        if run.special:
-            tally.extra_calls += run.calls - 1
-            tally.quantity += run.quantity
-            if run.numbered:
-                ledger.numbered += (run.order, ms)
-        self.count(ms, run.host_ms, run.step, run.stopped)
+        if run.special and run.numbered:
+            ledger.numbered += (run.order, ms)
+        self.count(ms, run.host_ms, run.step, run.stopped, run.amounts)
 
     @entered_quietly
-    def count(self, ms: float, host_ms: float, step: int | None, stopped: float) -> None:
+    def count(self, ms: float, host_ms: float, step: int | None, stopped: float, amounts: Amounts) -> None:
         """Count the figures that every run has."""
         ledger = self.ledger  # Together, down to the append.
         if step is None:
@@ -129,6 +126,8 @@ class Node:
             by_step = ledger.by_step
             by_step[step] = by_step[step] + ms if step in by_step else ms
         tally.host_ms += host_ms
+        if amounts:
+            tally.add_amounts(amounts[0], amounts[1], 1)
         # Several queues are collected in no particular order.
         if stopped >= ledger.last_stopped:
             ledger.last_ms, ledger.last_stopped = ms, stopped

@@ -1,4 +1,4 @@
-"""Short cuts for the common run: in order, with no extras, on a path that has been checked before.
+"""Short cuts for the common run: in order, not numbered, on a path that has been checked before.
 
 Anything else goes to `starting` and `stopping`. Each call or attribute costs a few percent of a run here,
 which is why `leave` counts a host run itself instead of calling `Node.count`.
@@ -20,6 +20,7 @@ from runtimemeasure.recording.recorder import Recorder
 from runtimemeasure.recording.settings import ONE, ZERO, checked_amount
 from runtimemeasure.recording.starting import begin, begin_stage
 from runtimemeasure.recording.stopping import end, give_up, match
+from runtimemeasure.recording.tally import Amounts
 
 
 def enter(recorder: Recorder, name: str, key: object) -> Frame | None:
@@ -47,8 +48,13 @@ def enter_device(
     try:
         lane = recorder.lanes.local.lane if _get_running_loop() is None else recorder.lanes.current()
         frame: Frame = lane.top.children[name]
-        if frame.node.checked_for is backend and not lane.pauses and recorder.collector.size < PENDING_LIMIT:
-            clock = backend.eager_clock_for(target)
+        if (
+            frame.node.checked_for is backend
+            and not lane.pauses
+            and recorder.collector.size < PENDING_LIMIT
+            and (clock := backend.eager_clock_for(target))
+            and (boundary is None or boundary[0] is clock)
+        ):
             outer = frame.parent.run_around(clock) if frame.parent.backend is backend else None
             queued_at = None
             if recorder.step is not None or recorder.counter.timeline is not None:
@@ -56,10 +62,8 @@ def enter_device(
                 queued_at = time.perf_counter()
             if boundary is None:
                 mark = clock.mark()
-            elif boundary[0] is clock:
-                _, mark, queued_at = boundary
             else:
-                raise KeyError(clock)  # The stream has changed since the last stage.
+                _, mark, queued_at = boundary
             frame.started = time.perf_counter()
             frame.opening = clock, target, mark, queued_at, outer  # Together.
             frame.key = key
@@ -76,7 +80,7 @@ def enter_device(
 
 
 @entered_quietly
-def leave(recorder: Recorder, frame: Frame) -> None:
+def leave(recorder: Recorder, frame: Frame, amounts: Amounts) -> None:
     """Stop a host run."""
     try:
         now = time.perf_counter()
@@ -85,7 +89,7 @@ def leave(recorder: Recorder, frame: Frame) -> None:
         raise
     lane = frame.lane
     if frame.run is not None or lane.top is not frame:
-        end(recorder, frame, 1, 0, False)
+        end(recorder, frame, amounts, False)
         return
     # Together, down to the append.
     node = frame.node
@@ -100,6 +104,8 @@ def leave(recorder: Recorder, frame: Frame) -> None:
         by_step[step] = by_step[step] + ms if step in by_step else ms
     if frame.covered_ms:
         tally.covered_ms += frame.covered_ms
+    if amounts:
+        tally.add_amounts(amounts[0], amounts[1], 1)
     lane.top = frame.below
     tally.values.append(ms)
     if len(tally.values) >= tally.batch:
@@ -111,11 +117,11 @@ def leave(recorder: Recorder, frame: Frame) -> None:
 
 
 @entered_quietly
-def leave_device(recorder: Recorder, frame: Frame, hand_on: bool) -> Boundary | None:
-    """Stop a run as `end` does, with no calls or quantity."""
+def leave_device(recorder: Recorder, frame: Frame, amounts: Amounts, hand_on: bool) -> Boundary | None:
+    """Stop a device run, as `end` does."""
     opening, lane = frame.opening, frame.lane
     if opening is None or lane.top is not frame:
-        return end(recorder, frame, 1, 0, hand_on)
+        return end(recorder, frame, amounts, hand_on)
     clock = opening[0]
     try:
         now = time.perf_counter()
@@ -124,17 +130,17 @@ def leave_device(recorder: Recorder, frame: Frame, hand_on: bool) -> Boundary | 
             clock.share(mark)
         if frame.opening is not opening:  # Another thread has had a hand in it meanwhile.
             clock.release((mark, mark) if hand_on else (mark,))
-            return end(recorder, frame, 1, 0, hand_on)
+            return end(recorder, frame, amounts, hand_on)
     except Unreadable as error:
         frame.detail().cause = str(error)
-        return end(recorder, frame, 1, 0, False)
+        return end(recorder, frame, amounts, False)
     except BaseException:
         give_up(recorder, frame, None)
         raise
     # Together: a run is always on a lane or with the collector.
     frame.parent.covered_ms += (now - frame.started) * 1e3
     collector = recorder.collector
-    entry = frame.node, opening, frame.started, mark, now, frame.step, frame.run
+    entry = frame.node, opening, frame.started, mark, now, frame.step, amounts, frame.run
     collector.inbox += (entry,)
     collector.size += 1
     frame.opening = frame.run = None
@@ -155,12 +161,13 @@ def stop(
         or (target is not None and target is not frame.source)
     ):
         frame = match(recorder, name, backend, target)
-    if frame is None:
-        pass
-    elif calls is ONE and quantity is ZERO:
-        leave_device(recorder, frame, False)
-    else:
-        calls, quantity = checked_amount(calls, "calls", name), checked_amount(quantity, "quantity", name)
-        end(recorder, frame, calls, quantity, False)
+    if frame is not None:
+        amounts = None
+        if calls is not ONE or quantity is not ZERO:
+            amounts = checked_amount(calls, "calls", name), checked_amount(quantity, "quantity", name)
+        if backend is HOST:
+            leave(recorder, frame, amounts)
+        else:
+            leave_device(recorder, frame, amounts, False)
     if not recorder.on:
         recorder.switch()

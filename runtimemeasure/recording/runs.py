@@ -9,7 +9,7 @@ from runtimemeasure.backends.clock import Clock, Mark, Unreadable
 from runtimemeasure.recording.interrupts import entered_quietly
 from runtimemeasure.recording.paths import Node
 from runtimemeasure.recording.segments import Segments
-from runtimemeasure.recording.tally import Tally
+from runtimemeasure.recording.tally import Amounts, Tally
 
 _orders = itertools.count()
 
@@ -41,8 +41,8 @@ class Run(Interval):
 
     __slots__ = (
         *("clock", "covered_ms", "host_ms", "node", "open", "parent", "queued_at", "special", "start"),
-        *("source", "step", "stop", "stopped", "tally", "uncovered_ms"),
-        *("calls", "cause", "numbered", "nvtx_range", "order", "quantity", "segments", "warmup"),
+        *("amounts", "source", "step", "stop", "stopped", "tally", "uncovered_ms"),
+        *("cause", "numbered", "nvtx_range", "order", "segments", "warmup"),
     )  # fmt: skip
 
     node: Node
@@ -60,6 +60,7 @@ class Run(Interval):
     step: int | None
     stopped: float
     host_ms: float
+    amounts: Amounts
 
     # Set when it is closed: where it was counted, and how much of it a late child can still take.
     tally: Tally | None
@@ -73,8 +74,6 @@ class Run(Interval):
         self.order = order
         self.numbered = self.warmup = False
         self.paused_at, self.paused_s = None, 0.0
-        self.calls: float = 1
-        self.quantity: float = 0
         self.cause: str | None = None  # Why it will be dropped.
         self.segments: Segments | None = None
         self.nvtx_range: Any = None
@@ -115,10 +114,10 @@ class Run(Interval):
 
     def release(self) -> None:
         """Let go of the device."""
-        clock, marks = self.clock, (self.start, self.stop)
+        clock, start, stop = self.clock, self.start, self.stop
         self.start = self.stop = self.clock = self.source = self.parent = None
         if clock is not None:
-            clock.release(marks)
+            clock.release([mark for mark in (start, stop) if mark is not None])
             if self.special and self.segments is not None:
                 self.segments.release()
                 self.segments = None
@@ -137,7 +136,7 @@ def plain_run(node: Node, opening: Opening | None = None) -> Run:
     run = Run()
     run.node = node
     run.clock, run.source, run.start, run.queued_at, run.parent = opening or _UNOPENED
-    run.stop = None
+    run.stop = run.amounts = None
     run.open = True
     run.special = False
     run.covered_ms = 0.0

@@ -15,8 +15,7 @@ from runtimemeasure.recording.lanes import SCOPED, Frame, Lane
 from runtimemeasure.recording.quick import enter, enter_device, leave, leave_device
 from runtimemeasure.recording.recorder import Recorder
 from runtimemeasure.recording.settings import ZERO, checked_amount, checked_name
-from runtimemeasure.recording.starting import begin, begin_stage
-from runtimemeasure.recording.stopping import end
+from runtimemeasure.recording.starting import begin_stage
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -64,7 +63,7 @@ class Scope:
         try:
             if self._quantity is not ZERO and recorder.on:
                 self._stage_quantity = checked_amount(self._quantity, "quantity", self._name)
-            self.frame = begin(recorder, self._name, self._backend, self._target, self._numbered, True, None)
+            self.frame = self._begin_stage(self._name, None)
         except BaseException:
             self.frame = OUTSIDE
             raise
@@ -77,10 +76,23 @@ class Scope:
         frame, self.frame = self.frame, OUTSIDE
         self._end_stage(frame, False)
 
+    def _begin_stage(self, name: str, boundary: Boundary | None) -> Frame | None:
+        recorder, backend = self._recorder, self._backend
+        if self._numbered or not recorder.on:
+            return begin_stage(recorder, name, backend, self._target, self._numbered, boundary)
+        if backend is HOST:
+            return enter(recorder, name, SCOPED)
+        return enter_device(recorder, name, backend, self._target, SCOPED, boundary)
+
     @entered_quietly
     def _end_stage(self, frame: Frame | None, hand_on: bool) -> Boundary | None:
-        quantity, self._stage_quantity = self._stage_quantity, 0
-        return None if frame is None else end(self._recorder, frame, 1, quantity, hand_on)
+        amounts = (1, self._stage_quantity) if self._stage_quantity else None
+        self._stage_quantity = 0
+        if frame is not None:
+            if self._backend is not HOST:
+                return leave_device(self._recorder, frame, amounts, hand_on)
+            leave(self._recorder, frame, amounts)
+        return None
 
     def _copy(self) -> Scope:
         return type(self)(
@@ -116,7 +128,7 @@ class Scope:
             raise TimerError(f"next({checked_name(name)!r}) came outside the block of timer {self._name!r}.")
         self.frame = None
         boundary = self._end_stage(frame, True)
-        self.frame = begin_stage(recorder, name, self._backend, self._target, self._numbered, boundary)
+        self.frame = self._begin_stage(name, boundary)
 
     def add_quantity(self, quantity: float) -> None:
         """Add bytes, items or iterations to the current stage."""
@@ -181,7 +193,7 @@ class HostScope(Scope):
             return Scope.__exit__(self, kind, error, traceback)
         self.frame = OUTSIDE
         if frame is not None:
-            leave(self._recorder, frame)
+            leave(self._recorder, frame, None)
 
     def next(self, name: str) -> None:
         frame = self.frame
@@ -193,7 +205,7 @@ class HostScope(Scope):
         ):
             return super().next(name)
         self.frame = None
-        leave(self._recorder, frame)
+        leave(self._recorder, frame, None)
         self.frame = enter(self._recorder, name, SCOPED)
 
     def _wrap(self, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -208,7 +220,7 @@ class HostScope(Scope):
                 return function(*args, **kwargs)
             finally:
                 if frame is not None:
-                    leave(recorder, frame)
+                    leave(recorder, frame, None)
 
         return timed
 
@@ -236,7 +248,7 @@ class DeviceScope(Scope):
             return Scope.__exit__(self, kind, error, traceback)
         self.frame = OUTSIDE
         if frame is not None:
-            leave_device(self._recorder, frame, False)
+            leave_device(self._recorder, frame, None, False)
 
     def next(self, name: str) -> None:
         recorder, frame = self._recorder, self.frame
@@ -248,7 +260,7 @@ class DeviceScope(Scope):
         ):
             return super().next(name)
         self.frame = None
-        boundary = leave_device(recorder, frame, True)
+        boundary = leave_device(recorder, frame, None, True)
         self.frame = enter_device(recorder, name, self._backend, self._target, SCOPED, boundary)
 
 

@@ -15,6 +15,7 @@ from runtimemeasure.recording.interrupts import entered_quietly
 from runtimemeasure.recording.lanes import Frame, Lane
 from runtimemeasure.recording.runs import Run
 from runtimemeasure.recording.settings import checked_name
+from runtimemeasure.recording.tally import Amounts
 
 if TYPE_CHECKING:
     from runtimemeasure.recording.recorder import Recorder
@@ -45,13 +46,13 @@ def match(recorder: Recorder, name: str, backend: Backend, target: object) -> Fr
 
 
 @entered_quietly
-def end(recorder: Recorder, frame: Frame, calls: float, quantity: float, hand_on: bool) -> Boundary | None:
+def end(recorder: Recorder, frame: Frame, amounts: Amounts, hand_on: bool) -> Boundary | None:
     """Stop a frame's run. With `hand_on`, return a use of its stop mark, to be taken or released."""
     run = boundary = None
     try:
         now = time.perf_counter()
         run = frame.detail()
-        run.calls, run.quantity, clock = calls, quantity, run.clock
+        run.amounts, clock = amounts, run.clock
         if not _take(recorder, frame, run, now):
             return None
         if clock is not None and run.cause is None:
@@ -153,7 +154,7 @@ def _mark_stop(recorder: Recorder, run: Run, clock: Clock, hand_on: bool) -> Bou
 
 def _capture(recorder: Recorder, run: Run, clock: CapturingClock) -> None:
     """A captured run is no run itself. It arranges for one at each replay."""
-    kind = run.node.path, run.numbered, run.calls, run.quantity
+    kind = run.node.path, run.numbered, run.amounts
     sink = recorder.replays.get(kind) or Replays(recorder.counter, recorder.book, run, clock.track)
     clock.close(run.start, sink, run.parent and run.parent.start)
     recorder.replays[kind] = sink

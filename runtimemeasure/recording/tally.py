@@ -12,8 +12,12 @@ import struct
 
 import numpy as np
 
+from runtimemeasure.recording.interrupts import entered_quietly
 from runtimemeasure.results.measurement import Sums
 from runtimemeasure.results.statistics import NO_VALUES, Floats, Statistics
+
+# A run's calls and quantity, where those are not the defaults.
+Amounts = tuple[float, float] | None
 
 BATCH = 2048
 _FIRST_BATCH = 64
@@ -82,6 +86,11 @@ class Tally(Series):
         self.host_ms = 0.0
         self.extra_calls: float = 0
         self.quantity: float = 0
+
+    @entered_quietly
+    def add_amounts(self, calls: float, quantity: float, runs: int) -> None:
+        self.extra_calls += (calls - 1) * runs
+        self.quantity += quantity * runs
 
     def absorb(self, later: Tally) -> None:
         self.values += later.values
