@@ -115,9 +115,10 @@ class Run(Interval):
     def release(self) -> None:
         """Let go of the device."""
         clock, start, stop = self.clock, self.start, self.stop
+        marks = ((start,) if start is not None else ()) + ((stop,) if stop is not None else ())
         self.start = self.stop = self.clock = self.source = self.parent = None
         if clock is not None:
-            clock.release([mark for mark in (start, stop) if mark is not None])
+            clock.release(marks)
             if self.special and self.segments is not None:
                 self.segments.release()
                 self.segments = None
