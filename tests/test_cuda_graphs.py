@@ -6,7 +6,7 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from cuda_tools import capture, captured_nodes, gate, new_stream, replay, spin
+from cuda_tools import IS_FAKE, capture, captured_nodes, gate, new_stream, replay, spin
 from model import run_with_break_in
 from subprocesses import run_python
 
@@ -75,15 +75,23 @@ def test_a_stop_and_the_start_after_it_share_a_kernel_unless_work_comes_between(
     assert model.self_ms == pytest.approx(model.total_ms - sum(m.total_ms for m in stages))
 
 
-def test_a_start_shares_nothing_with_a_stop_in_another_capture(manager, stream):
-    other = new_stream()
-    with capture(stream) as first, capture(other) as second:
-        for name, on in (("a", stream), ("b", other), ("c", stream)):
+@pytest.mark.skipif(IS_FAKE, reason="the simulation has no branches")
+def test_branches_that_start_after_one_stop_are_each_timed(manager, stream):
+    branch = new_stream()
+    with capture(stream) as graph:
+        with manager.cuda_timer("trunk"):
+            spin(0.1)
+        branch.wait_event(stream.record())
+        for name, ms, on in (("left", 0.2, branch), ("right", 0.4, stream)):
             with manager.cuda_timer(name, on):
-                spin(0.1, on)
-    replay(first, stream, 3)
-    replay(second, other, 5)
-    assert [(m.count, m.median_ms) for m in manager.report().values()] == [(n, about(0.1)) for n in (3, 5, 3)]
+                spin(ms, on)
+        stream.wait_event(branch.record())
+        with manager.cuda_timer("joined"):
+            spin(0.1)
+    replay(graph, stream, 50)
+    assert [(m.count, m.median_ms) for m in manager.report().values()] == [
+        (50, pytest.approx(ms, abs=0.02)) for ms in (0.1, 0.2, 0.4, 0.1)
+    ]
 
 
 def test_graphs_and_eager_runs_share_a_name(manager, stream):
