@@ -8,10 +8,10 @@ import matplotlib.pyplot as plt
 
 SHOWN = [
     "CUDA, 20 us kernel",
-    "CUDA graph, 10 us kernels",
+    "CUDA graph, 8 regions in a row",
     "OpenCL, 50 us kernel",
-    "Transformer layer, 1 x 128 x 1024",
-    "Transformer layer, 8 x 512 x 1024",
+    "Transformer layer, 1 x 128 x 1024, bfloat16",
+    "Transformer layer, 8 x 512 x 1024, bfloat16",
 ]
 
 

@@ -3,24 +3,48 @@
 import importlib.util
 import time
 
-from cupy.cuda import runtime
+from cupy.cuda import get_current_stream, runtime
 
 from benchmarks.harness import compare, enabled_manager, read, target
 
-LAYERS, PASSES, ROUNDS = 8, 8, 150
+LAYERS, PASSES = 8, 8
 
 
-def transformer(torch, batch, length):
+class BareBlock:
+    """The driver calls that a timer cannot do without, in a `with` block that keeps no account of them."""
+
+    def __init__(self, torch):
+        self.torch_stream = torch._C._cuda_getCurrentRawStream
+        self.events = [runtime.eventCreate() for _ in range(2 * LAYERS * PASSES)]
+        self.unused = iter(self.events)
+
+    def __enter__(self):
+        self.stream = get_current_stream(0).ptr or self.torch_stream(0)
+        runtime.streamIsCapturing(self.stream)
+        runtime.eventRecord(next(self.unused), self.stream)
+        time.perf_counter()
+
+    def __exit__(self, kind, error, traceback):
+        time.perf_counter()
+        runtime.streamIsCapturing(self.stream)
+        runtime.eventRecord(next(self.unused), self.stream)
+
+    def read(self):
+        self.unused = iter(self.events)
+        return list(map(runtime.eventElapsedTime, self.events[::2], self.events[1::2]))
+
+
+def transformer(torch, batch, length, dtype="bfloat16", rounds=150):
     layers = [
         torch.nn.TransformerEncoderLayer(
-            1024, 16, 4096, batch_first=True, device="cuda", dtype=torch.bfloat16
+            1024, 16, 4096, batch_first=True, device="cuda", dtype=getattr(torch, dtype)
         )
         for _ in range(LAYERS)
     ]
     named = [(f"layer {index}", layer.eval()) for index, layer in enumerate(layers)]
-    x = torch.randn(batch, length, 1024, device="cuda", dtype=torch.bfloat16)
+    x = torch.randn(batch, length, 1024, device="cuda", dtype=getattr(torch, dtype))
     manager, staged, finish = enabled_manager(), enabled_manager(), torch.cuda.synchronize
-    pairs = []
+    pairs, block = [], BareBlock(torch)
     pool = [runtime.eventCreate() for _ in range(2 * PASSES)]
 
     def untimed(count):
@@ -61,6 +85,14 @@ def transformer(torch, batch, length):
                 runtime.eventRecord(pool[index + count], 0)
         finish()
 
+    def bare_blocks(count):
+        for _ in range(count):
+            for _, layer in named:
+                with block:
+                    layer(x)
+        finish()
+        block.read()
+
     def ours(count):
         for _ in range(count):
             for name, layer in named:
@@ -83,19 +115,20 @@ def transformer(torch, batch, length):
         "fresh torch events (DeepSpeed)": deepspeed,
         "runtimemeasure, with": ours,
         "runtimemeasure, next": stages,
+        "floor: a with block of driver calls": bare_blocks,
         "floor: two events, never read": bare_events,
     }
     with torch.no_grad():
-        *others, blocks, chained, _, _ = compare(
-            f"Transformer layer, {batch} x {length} x 1024",
+        *others, blocks, chained, _, _, _ = compare(
+            f"Transformer layer, {batch} x {length} x 1024, {dtype}",
             untimed,
             methods,
             count=PASSES,
-            rounds=ROUNDS,
+            rounds=rounds,
             regions_each=LAYERS,
             final_reads={
-                "runtimemeasure, with": lambda: read(manager, "layer 0", PASSES * (ROUNDS + 1)),
-                "runtimemeasure, next": lambda: read(staged, "layer 7", PASSES * (ROUNDS + 1)),
+                "runtimemeasure, with": lambda: read(manager, "layer 0", PASSES * (rounds + 1)),
+                "runtimemeasure, next": lambda: read(staged, "layer 7", PASSES * (rounds + 1)),
             },
         ).values()
     target("with / the better of the others", blocks / min(others), 1 / 2)
@@ -110,3 +143,4 @@ def main():
 
     transformer(torch, 1, 128)
     transformer(torch, 8, 512)
+    transformer(torch, 1, 128, "float32", rounds=60)

@@ -5,11 +5,13 @@ import contextlib
 import gc
 import itertools
 import random
+import time
 import weakref
+from functools import partial
 
 import cuda_tools
 import pytest
-from model import run_with_break_in, run_with_thread_switch
+from model import run_with_break_in, run_with_thread_switch, thread
 from rigs import CudaRig
 
 from runtimemeasure import RuntimeMeasurementsManager
@@ -71,6 +73,57 @@ def test_a_stream_is_let_go_once_its_later_runs_are_read(manager):
     assert alive() is None
 
 
+def test_a_host_parent_loses_the_host_time_of_every_child(manager, device):
+    with manager.regular_timer("frame"):
+        for _ in range(10):
+            with device.scope(manager, "kernel"):
+                pass
+    frame, kernel = manager.report().values()
+    assert frame.self_ms == pytest.approx(frame.total_ms - kernel.host_ms)
+
+
+def test_every_run_reaches_the_timeline(manager, device):
+    manager.configure(timeline=True)
+    for _ in range(150):
+        with device.scope(manager, "job"):
+            pass
+        device.finish()
+    assert len(manager.report().timeline.slices) == 150
+
+
+def test_each_step_is_summed_whole_although_its_runs_are_collected_apart(manager, opencl):
+    (event := opencl.launch(0.1)).wait()
+    for _ in manager.steps(range(400)):
+        for _ in range(17):
+            manager.add_cl_event("kernel", event, queue=opencl.queue)
+    per_step = manager.get_timing("kernel").per_step
+    ms = (event.profile.end - event.profile.start) / 1e6
+    assert (per_step.count, per_step.min_ms, per_step.max_ms) == pytest.approx((400, 17 * ms, 17 * ms))
+
+
+def test_device_work_that_is_collected_after_the_last_step_extends_the_loop(manager, device):
+    with manager.step(), device.scope(manager, "job"):
+        pass
+    device.finish()
+    with device.gate():
+        with manager.step(), device.scope(manager, "job"):
+            pass
+        time.sleep(0.1)
+    device.finish()
+    with manager.regular_timer("collects"):
+        pass
+    assert manager.report().loop_ms >= 90
+
+
+def test_next_follows_a_change_of_current_stream(manager):
+    stream = cuda_tools.new_stream()
+    for _ in range(3):
+        with manager.cuda_timer("first") as stage, stream:
+            stage.next("second")
+            cuda_tools.spin(5)
+    assert manager.get_timing("second").min_ms >= 4.9
+
+
 def nested(rig, manager):
     with rig.scope(manager, "outer"), rig.scope(manager, "a", quantity=1) as stage:
         rig.finish()
@@ -94,7 +147,7 @@ def test_no_run_is_lost_or_counted_twice_wherever_ctrl_c_lands(device):
         nested(device, manager)
         nested(device, manager)
         with contextlib.suppress(KeyboardInterrupt):
-            run_with_break_in(point, lambda manager=manager: nested(device, manager), ctrl_c)
+            run_with_break_in(point, partial(nested, device, manager), ctrl_c)
             break
         assert manager.depth() == 0
         nested(device, manager)
@@ -116,23 +169,55 @@ def events_in_use():
 @pytest.mark.usefixtures("frequent_collections")
 def test_no_run_or_event_is_lost_wherever_a_report_with_reset_cuts_in():
     rig = CudaRig()
+
+    def cut_in(manager, reports):
+        reports.append(manager.report(timeout=0, reset=True))
+        nested(rig, manager)
+
     before = events_in_use() if cuda_tools.IS_FAKE else None
     for point in itertools.count():
         manager, reports = enabled(), []
         nested(rig, manager)
         nested(rig, manager)
         if not run_with_thread_switch(
-            point,
-            lambda m=manager: nested(rig, m),
-            lambda m=manager, r=reports: r.append(m.report(timeout=0, reset=True)),
+            point, partial(nested, rig, manager), partial(cut_in, manager, reports)
         ):
             break
         reports.append(manager.report(timeout=5))
         for name in ("outer", "a", "b"):
-            assert sum(report[name].count for report in reports if name in report) == 3
+            assert sum(report[name].count for report in reports if name in report) == 4
     manager.report()
     assert point > 20
     assert before is None or events_in_use() == before
+
+
+def test_a_read_leaves_alone_the_runs_that_another_thread_stops_and_starts_meanwhile():
+    rig = CudaRig()
+
+    def move_on(manager):
+        for _ in range(2):
+            rig.stop(manager, "job")
+            rig.work(1)
+            rig.start(manager, "job")
+
+    with thread() as owner:
+        for point in itertools.count():
+            manager, reports = enabled(), []
+            with rig.gate():
+                owner(rig.start, manager, "job")
+                owner(move_on, manager)
+                reached = run_with_thread_switch(
+                    point,
+                    lambda m=manager, r=reports: r.append(m.report(timeout=0, reset=True)),
+                    partial(owner, move_on, manager),
+                )
+                owner(rig.stop, manager, "job")
+            if not reached:
+                break
+            timing = manager.get_timing("job", timeout=5)
+            assert (timing.count, timing.dropped) == (5, 0)
+            assert timing.max_ms < 0.9
+    assert point > 20
 
 
 class Program:
