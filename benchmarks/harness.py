@@ -1,11 +1,13 @@
 """Timing several methods side by side."""
 
+import random
 import statistics
 import time
 
 from runtimemeasure import RuntimeMeasurementsManager
 
 comparisons = {}
+_chance = random.Random(0)
 
 
 def enabled_manager(**settings):
@@ -31,9 +33,9 @@ def compare(title, untimed, methods, *, count, rounds=9, regions_each=1, final_r
     functions = {"untimed": untimed, **methods}
     for function in functions.values():
         function(count)
-    timings = [
-        {name: seconds(function, count) for name, function in functions.items()} for _ in range(rounds)
-    ]
+    # In a fixed order, one method would always inherit what another leaves behind.
+    turns = [_chance.sample(list(functions), len(functions)) for _ in range(rounds)]
+    timings = [{name: seconds(functions[name], count) for name in turn} for turn in turns]
     scale = 1e6 / count / regions_each
     added = {name: statistics.median(t[name] - t["untimed"] for t in timings) * scale for name in methods}
     for name, final_read in (final_reads or {}).items():

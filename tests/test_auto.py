@@ -152,11 +152,13 @@ def test_kernels_inside_pyopencls_library_are_timed_under_the_programs_timers(ma
 
 
 def test_the_programs_own_event_becomes_the_parent_of_the_automatic_run(manager, queue, twice):
-    manager.add_cl_event("mine", twice(queue, (8,), None, new_buffer(queue.context)))
+    for _ in range(200):
+        (event := twice(queue, (8,), None, new_buffer(queue.context))).wait()
+        manager.add_cl_event("mine", event)
     report = manager.report()
-    assert report["mine"].total_ms == report["kernel:twice"].total_ms
+    assert report["mine"].total_ms == pytest.approx(report["kernel:twice"].total_ms)
     assert list(report.tree) == [("mine",), ("mine", "kernel:twice")]
-    assert (report["mine"].count, report["mine"].self_ms) == (1, 0)
+    assert (report["mine"].count, report["mine"].self_ms) == (200, pytest.approx(0))
 
 
 def test_queues_keep_their_type_and_can_be_subclassed(queue, context):

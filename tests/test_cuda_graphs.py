@@ -94,6 +94,25 @@ def test_branches_that_start_after_one_stop_are_each_timed(manager, stream):
     ]
 
 
+@pytest.mark.skipif(not IS_FAKE, reason="needs two GPUs")
+def test_a_start_on_another_gpu_shares_no_kernel_with_a_stop(manager, stream):
+    import fake_gpu
+
+    fake_gpu.thread.device = 1
+    branch = new_stream()
+    fake_gpu.thread.device = 0
+    with capture(stream) as graph:
+        with manager.cuda_timer("first", stream):
+            spin(1)
+        # As after branch.wait_event(stream.record()).
+        fake_gpu.streams[branch.ptr].capture = fake_gpu.streams[stream.ptr].capture
+        with manager.cuda_timer("second", branch):
+            spin(2)
+        fake_gpu.streams[branch.ptr].capture = None
+    replay(graph, stream, 5)
+    assert [(m.count, m.mean_ms) for m in manager.report().values()] == [(5, about(1)), (5, about(2))]
+
+
 def test_graphs_and_eager_runs_share_a_name(manager, stream):
     other = new_stream()
     short, long = (timed_graph(manager, on, ms=ms, numbered=True) for on, ms in ((stream, 0.1), (other, 0.3)))

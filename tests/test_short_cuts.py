@@ -14,7 +14,7 @@ import pytest
 from model import run_with_break_in, run_with_thread_switch, thread
 from rigs import CudaRig
 
-from runtimemeasure import RuntimeMeasurementsManager
+from runtimemeasure import RuntimeMeasurementsManager, TimerError
 from runtimemeasure.backends.cuda_device import device_at
 from runtimemeasure.recording import collector
 
@@ -124,6 +124,42 @@ def test_next_follows_a_change_of_current_stream(manager):
     assert manager.get_timing("second").min_ms >= 4.9
 
 
+def test_a_host_stop_does_not_close_a_later_device_run(manager, device):
+    for _ in range(2):
+        device.start(manager, "job")
+        with pytest.raises(TimerError, match="belongs to the"):
+            manager.stop_regular_timer("job")
+        device.stop(manager, "job")
+    assert manager.get_timing("job").count == 2
+
+
+def test_a_finished_run_does_not_wait_behind_a_later_numbered_one(manager, device):
+    for _ in range(2):
+        with device.scope(manager, "plain"):
+            pass
+    device.finish()
+    with device.gate():
+        with device.scope(manager, "numbered", numbered=True):
+            pass
+        assert manager.get_timing("plain", timeout=0).count == 2
+
+
+def test_a_child_is_counted_before_its_numbered_parent(manager, device):
+    def frame():
+        with device.scope(manager, "frame", numbered=True), device.scope(manager, "kernel"):
+            device.work(2)
+
+    frame()
+    manager.report()
+    frame()
+    device.finish()
+    with device.gate():
+        frame()
+        outer, kernel = manager.report(timeout=0).values()
+    assert outer.self_ms == pytest.approx(outer.total_ms - kernel.total_ms, abs=0.01)
+    assert (outer.count, kernel.count) == (2, 2)
+
+
 def nested(rig, manager):
     with rig.scope(manager, "outer"), rig.scope(manager, "a", quantity=1) as stage:
         rig.finish()
@@ -217,6 +253,29 @@ def test_a_read_leaves_alone_the_runs_that_another_thread_stops_and_starts_meanw
             timing = manager.get_timing("job", timeout=5)
             assert (timing.count, timing.dropped) == (5, 0)
             assert timing.max_ms < 0.9
+    assert point > 20
+
+
+def test_a_step_is_counted_once_wherever_its_last_run_stops_during_a_read():
+    rig = CudaRig()
+
+    def restart(manager):
+        rig.stop(manager, "job")
+        rig.start(manager, "job")
+
+    with thread() as owner:
+        for point in itertools.count():
+            manager = enabled()
+            with manager.step():
+                owner(rig.start, manager, "job")
+                owner(restart, manager)
+            rig.finish()
+            read, cut_in = partial(manager.report, timeout=0), partial(owner, restart, manager)
+            reached = run_with_thread_switch(point, read, cut_in)
+            owner(rig.stop, manager, "job")
+            assert manager.get_timing("job").per_step.count == 1
+            if not reached:
+                break
     assert point > 20
 
 

@@ -136,8 +136,8 @@ def clock_for(stream: Any) -> Clock:
     clock = eager_clock_for(stream)
     try:
         if clock.handle and streamIsCapturing(clock.handle):
-            if stream is None and get_current_stream().ptr == clock.handle:
-                stream = get_current_stream()
+            if stream is None and (current := get_current_stream()).ptr == clock.handle:
+                stream = current
             return CaptureClock(clock, stream, clock.device, clock.handle)
     except RuntimeError:
         pass  # The mark will meet the same error, and drop the run.

@@ -19,7 +19,7 @@ STRADDLES = "its start and its stop were not in the same graph capture"
 # A capture's id, then the graph nodes that a stream's next command would follow.
 Position = tuple[int, ...]
 
-_latest_stop: dict[Position, Stamp] = {}
+_latest_stop: dict[tuple[Device, Position], Stamp] = {}
 _loading = threading.RLock()
 _serials = itertools.count(1)
 _captured_streams: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
@@ -57,7 +57,7 @@ class CaptureClock(CapturingClock):
 
     def mark(self) -> Mark:
         serial, position = next(_serials), self._position()
-        if stop := _latest_stop.pop(position, None):
+        if stop := _latest_stop.pop((self._device, position), None):
             # Nothing was captured since that stop, so its kernel can do both.
             self.log.restamp(position[1], stop._replace(opening=serial))
         else:
@@ -71,7 +71,7 @@ class CaptureClock(CapturingClock):
         stop = Stamp(serial, self.log.kind_of(sink), parent[1] if parent else 0)
         self.log.stamp(self._handle, stop)
         _latest_stop.clear()
-        _latest_stop[self._position()] = stop
+        _latest_stop[self._device, self._position()] = stop
 
     @staticmethod
     def likely_streams() -> list[Clock]:

@@ -18,7 +18,7 @@ from pyopencl import _cl
 import runtimemeasure.backends.opencl  # noqa: F401
 from runtimemeasure.cli import transfers
 from runtimemeasure.cli.errors import leave_out_this_frame
-from runtimemeasure.recording.adding import add_event, add_event_run, adopt_twin
+from runtimemeasure.recording.adding import add_event, add_event_run
 from runtimemeasure.recording.manager import RuntimeMeasurementsManager
 
 Enqueue = Callable[..., cl.Event]
@@ -42,8 +42,8 @@ def _let_own_events_be_parents(manager: RuntimeMeasurementsManager, undo: ExitSt
     recorder = manager._recorder
 
     def add_cl_event(name: str, event: object, *, queue: object = None, quantity: float = 0) -> None:
-        if recorder.on and (run := add_event_run(recorder, name, event, queue, quantity)) and run.open:
-            adopt_twin(recorder, run)
+        if recorder.on:
+            add_event_run(recorder, name, event, queue, quantity, adopt=True)
 
     vars(manager)["add_cl_event"] = add_cl_event
     undo.callback(delattr, manager, "add_cl_event")

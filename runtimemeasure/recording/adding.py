@@ -40,7 +40,7 @@ def add_event(recorder: Recorder, name: str, event: object, queue: object, quant
     except (KeyError, TypeError, TimerError):
         pass
     if clock is None or collector.size >= PENDING_LIMIT:
-        add_event_run(recorder, name, event, queue, quantity)
+        add_event_run(recorder, name, event, queue, quantity, adopt=False)
         return
     amounts = None if quantity is ZERO else (1, checked_amount(quantity, "quantity", name))
     opening = clock, None, None, None, top.run_around(clock) if nested else None
@@ -52,11 +52,13 @@ def add_event(recorder: Recorder, name: str, event: object, queue: object, quant
         collector.collect_some(entry)
 
 
-def add_event_run(recorder: Recorder, name: str, event: object, queue: object, quantity: float) -> Run | None:
+def add_event_run(
+    recorder: Recorder, name: str, event: object, queue: object, quantity: float, adopt: bool
+) -> None:
     now = time.perf_counter()
     lane = recorder.lanes.current()
     if lane.pauses:
-        return None
+        return
     top = lane.top if lane.top.open else lane.tidy()
     parent = top.parent if top.repeat else top
     try:
@@ -69,18 +71,19 @@ def add_event_run(recorder: Recorder, name: str, event: object, queue: object, q
     try:
         run.node.timer.pending[run] = None
         link(recorder, run, clock, parent)
+        if adopt and not (run.special and run.cause):
+            _adopt_twin(recorder, run)
         hand_over(recorder, run, lane, now)
     except Unreadable as error:
         run.node.leave_out(run, str(error))
     except BaseException:
         run.node.leave_out(run, INTERRUPTED)
         raise
-    return run
 
 
-def adopt_twin(recorder: Recorder, run: Run) -> None:
+def _adopt_twin(recorder: Recorder, run: Run) -> None:
     """Where the same command was already added under another name, make that run this one's child."""
-    twin = recorder.collector.recent_twin(run)
+    twin = recorder.collector.recent_command(run.stop)
     if twin is not None and twin.node.timer is not run.node.timer:
         node = recorder.book.place(run.node, twin.node.timer.name, OPENCL)
         if node is not recorder.book.beyond_limit:

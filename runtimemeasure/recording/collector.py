@@ -54,6 +54,8 @@ class Collector:
         self.due = math.inf
 
     def add(self, run: Run, clock: Clock, now: float) -> None:
+        if self.inbox:  # A backlog is in the order of its stops.
+            self.empty_inbox()
         backlog = self._backlog_of(clock)
         self.size += 1  # Together, so that the backlog cannot be taken away as empty.
         backlog.append(run)
@@ -81,15 +83,15 @@ class Collector:
             node.timer.pending[run] = None
             backlog.append(run)
 
-    def recent_twin(self, run: Run) -> Run | None:
-        """Another pending run of the same command."""
+    def recent_command(self, event: Mark) -> Run | None:
+        """A pending run of the command that has this event."""
         self.empty_inbox()
         for backlog in list(self._backlogs.values()):
             for index in range(1, min(len(backlog), _MOST_RUNS) + 1):
                 with contextlib.suppress(IndexError):  # Another thread may be collecting.
-                    other = backlog[-index]
-                    if other is not run and other.open and other.start is None and other.stop == run.stop:
-                        return other
+                    run = backlog[-index]
+                    if run.open and run.start is None and run.stop == event:
+                        return run
         return None
 
     def watch(self, clock: CapturingClock) -> None:
@@ -139,21 +141,22 @@ class Collector:
         """Count its runs up to the first that is unfinished, and move the others to their backlogs."""
         inbox = self.inbox
         # A run's place in time is needed for the timeline, and for the end of the last step.
-        counting, in_loop = self._counter.timeline is None, self._steps.current is not None
+        in_loop, move_the_rest = self._steps.current is not None, self._counter.timeline is not None
         if len(inbox) > _MOST_RUNS:
             self.due = -math.inf
         for entry in inbox[:_MOST_RUNS]:
             if entry is newest:
                 break
             node, (clock, _, start, _, parent), started, stop, stopped, step, amounts, run = entry
-            ms = None
-            if counting and run is None and (step is None or in_loop):
-                try:
-                    ms = clock.between(start, stop)
-                except Unreadable:
-                    ms = None  # Its backlog will meet the same error, and drop it.
-                counting = ms is not None
+            if move_the_rest or run is not None or not (step is None or in_loop):
+                self._move_to_backlog(entry)
+                continue
+            try:
+                ms = clock.between(start, stop)
+            except Unreadable:
+                ms = None  # Its backlog will meet the same error, and drop it.
             if ms is None:
+                move_the_rest = True
                 self._move_to_backlog(entry)
             elif inbox and inbox[0] is entry:  # Together, as above.
                 del inbox[0]

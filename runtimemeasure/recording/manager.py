@@ -147,7 +147,7 @@ class RuntimeMeasurementsManager:
         if recorder.idle:
             return
         frame = (recorder.lanes.only or recorder.lanes.current()).top
-        if frame.key == name and frame.run is None and calls is ONE and quantity is ZERO:
+        if frame.key == name and frame.backend is HOST and calls is ONE and quantity is ZERO:
             leave(recorder, frame, None)
         else:
             stop(recorder, name, HOST, None, calls, quantity)

@@ -42,7 +42,7 @@ class Timer:
         # Whether a graph may replay it at any time.
         self.captured = False
         self.nodes: list[Node] = []
-        # Stopped and not yet counted, but for those in the collector's inbox.
+        # Read it through `pending_runs`, since it lacks the runs in the collector's inbox.
         self.pending: dict[Run, None] = {}
         self.last_ms = math.nan
         self.last_stopped = -math.inf
@@ -54,6 +54,11 @@ class Timer:
     @property
     def outlives_reset(self) -> bool:
         return self.definition is not UNDEFINED or bool(self.warmups_served or self.strays or self.captured)
+
+    def pending_runs(self) -> list[Run]:
+        """Its runs that have stopped and are still to be counted."""
+        self.book.empty_inbox()
+        return list(self.pending)
 
     def review(self) -> None:
         """Send its next start on each path through the checks."""
@@ -181,7 +186,8 @@ class Node:
 class Book:
     """Every name and call path."""
 
-    def __init__(self, settle_steps: Callable[[Timer], None]) -> None:
+    def __init__(self, settle_steps: Callable[[Timer], None], empty_inbox: Callable[[], None]) -> None:
+        self.empty_inbox = empty_inbox
         self.settle_steps = settle_steps
         self.lock = threading.RLock()
         self.steps_before = 0

@@ -18,7 +18,7 @@ def settle(timer: Timer, ended: int, open_frames: Iterable[Frame]) -> int:
     `ended` was read before `open_frames`, and the caller holds the book's lock.
     """
     steps = [frame.step for frame in open_frames if frame.node.timer is timer]
-    steps += [run.step for run in list(timer.pending)]
+    steps += [run.step for run in timer.pending_runs()]
     held = {step for step in steps if step is not None and step < ended}
     ledgers = [node.ledger for node in timer.nodes]
     series = [ledger.per_step for ledger in ledgers]
@@ -64,7 +64,7 @@ def release(frames: Iterable[Frame], ended: int) -> None:
 def forget(book: Book, open_frames: Iterable[Frame], step: int) -> None:
     """Take every run out of a step that did not happen after all."""
     with book.lock:
-        pending = [run for timer in book.timers.values() for run in list(timer.pending)]
+        pending = [run for timer in book.timers.values() for run in timer.pending_runs()]
         runs: list[Frame | Run] = [*open_frames, *pending]
         for run in runs:
             if run.step == step:

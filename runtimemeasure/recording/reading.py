@@ -62,9 +62,8 @@ def read(
 
 def _wait(recorder: Recorder, timers: list[Timer], timeout: float | None) -> None:
     book = recorder.book
-    recorder.collector.empty_inbox()
-    pending = [run for timer in timers for run in list(timer.pending)]
-    earlier = [run for timer in list(book.timers.values()) for run in list(timer.pending)] if pending else []
+    pending = [run for timer in timers for run in timer.pending_runs()]
+    earlier = [run for timer in list(book.timers.values()) for run in timer.pending_runs()] if pending else []
     done = recorder.collector.wait(pending, earlier, timeout, replays=any(timer.captured for timer in timers))
     for key in list(book.unwarned):
         name = book.unwarned.pop(key, None)
@@ -89,9 +88,9 @@ def _snapshot(recorder: Recorder, timers: list[Timer], reset: bool, whole: bool)
     if reset:
         resetting.begin_interval(recorder, now)
     frames: dict[Timer, list[Frame]] = {}
-    for frame in recorder.take_stock():
+    for frame in recorder.lanes.open_frames():
         frames.setdefault(frame.node.timer, []).append(frame)
-    in_loop = any(run.step is not None for timer in timers for run in list(timer.pending))
+    in_loop = any(run.step is not None for timer in timers for run in timer.pending_runs())
     by_name: dict[Timer, RuntimeMeasurement] = {}
     by_node: dict[Node, RuntimeMeasurement] = {}
     for timer in timers:
@@ -139,10 +138,10 @@ def _read_timer(
         resetting.take_ledgers(timer, frames, settled) if reset else [node.ledger for node in timer.nodes]
     )
     pending: dict[Node, list[Run]] = {}
-    for run in list(timer.pending):
+    for run in timer.pending_runs():
         pending.setdefault(run.node, []).append(run)
     # An unfinished numbered run keeps its place, unless a reset moves it to the next report.
-    unfinished = [] if reset else [*(frame.run for frame in frames if frame.run), *list(timer.pending)]
+    unfinished = [] if reset else [*(frame.run for frame in frames if frame.run), *timer.pending_runs()]
     gaps = [run for run in unfinished if run.special and run.numbered and not run.warmup]
     for node, ledger in zip(timer.nodes, ledgers, strict=True):
         by_node[node] = _read_path(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from runtimemeasure.recording import torch_compile
 from runtimemeasure.recording.collector import Collector
 from runtimemeasure.recording.counting import Counter, Replays
-from runtimemeasure.recording.lanes import Frame, Lanes
+from runtimemeasure.recording.lanes import Lanes
 from runtimemeasure.recording.paths import Book
 from runtimemeasure.recording.settings import Settings
 from runtimemeasure.recording.steps import Steps
@@ -55,20 +55,14 @@ class Recorder:
         # The number of the open step, if it is measured.
         self.step: int | None = None
         self.steps = Steps(self)
-        self.book = Book(self.steps.settle)
-        self.lanes = Lanes(self.book.root, self.switch, functools.partial(abandon, self))
         self.counter = Counter(self.settings)
         self.collector = Collector(self.counter, self.steps)
+        self.book = Book(self.steps.settle, self.collector.empty_inbox)
+        self.lanes = Lanes(self.book.root, self.switch, functools.partial(abandon, self))
         self.replays: dict[tuple[object, ...], Replays] = {}
         # Plain scopes by name, kept because making one costs half a run.
         self.host_scopes: dict[str, Scope] = {}
         self.cuda_scopes: dict[str, Scope] = {}
-
-    def take_stock(self) -> list[Frame]:
-        """The open frames. Every other run that is still to be counted is then in its timer's `pending`."""
-        frames = self.lanes.open_frames()
-        self.collector.empty_inbox()
-        return frames
 
     def set_enabled(self, enabled: bool) -> None:
         if enabled and self.steps.log.origin is None:

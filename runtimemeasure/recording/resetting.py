@@ -29,7 +29,7 @@ def begin_interval(recorder: Recorder, now: float) -> None:
 def take_ledgers(timer: Timer, open_frames: list[Frame], steps_before: int) -> list[Ledger]:
     """Give a name's paths new ledgers, which carry on the sums of unsettled steps, and return the old."""
     # Only a special run can become the first.
-    for run in list(timer.pending):
+    for run in timer.pending_runs():
         run.make_special()
     for frame in open_frames:
         frame.detail()
@@ -70,10 +70,10 @@ def reset(recorder: Recorder, name: str | None) -> None:
     recorder.collector.collect_all()  # Replays that have finished belong before the reset.
     with book.lock:
         timers = [timer for timer in book.timers.values() if name is None or timer.name == name]
-        frames = [frame for frame in recorder.take_stock() if name is None or frame.name == name]
+        frames = [frame for frame in recorder.lanes.open_frames() if name is None or frame.name == name]
         per_step.release(frames, steps.count)
         for timer in timers:
-            for run in list(timer.pending):
+            for run in timer.pending_runs():
                 run.forget()
             for ledger in take_ledgers(timer, [], steps.measured):
                 ledger.by_step.clear()

@@ -108,7 +108,8 @@ class Run(Interval):
         """Take a child's time out of this run's self time, even after this run has been counted."""
         if self.open:
             self.covered_ms += ms
-        elif self.tally is not None and (ms := min(ms, self.uncovered_ms)) > 0:
+        elif self.tally is not None and self.uncovered_ms > 0:
+            ms = ms if ms < self.uncovered_ms else self.uncovered_ms  # Together with the caller.
             self.uncovered_ms -= ms
             self.tally.covered_ms += ms
 

@@ -50,7 +50,7 @@ def begin(
         run.source = target
         try:
             link(recorder, run, clock, frame.parent)
-            if boundary is not None and (boundary[0] is clock or clock.continues(boundary[0])):
+            if boundary is not None and boundary[0] is clock:
                 _, run.start, run.queued_at = boundary
             elif not checked:
                 _before_unchecked_mark(recorder, run, clock)

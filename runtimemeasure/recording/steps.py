@@ -115,7 +115,7 @@ class Steps:
         self.current = self._recorder.step = None
         self.warming = False
         self._sit_out(False)
-        per_step.forget(self._recorder.book, self._recorder.take_stock(), step.number)
+        per_step.forget(self._recorder.book, self._recorder.lanes.open_frames(), step.number)
 
     def around(self, items: Iterator[T], every: int) -> Iterator[T]:
         picks, settings = self._picks(every), self._recorder.settings
@@ -163,4 +163,4 @@ class Steps:
         if not self.reading:
             with self._recorder.book.lock:
                 ended = self.count
-                per_step.settle(timer, ended, self._recorder.take_stock())
+                per_step.settle(timer, ended, self._recorder.lanes.open_frames())
