@@ -49,12 +49,17 @@ def elapsed_ms(start: Event, stop: Event) -> float | None:
         raise unreadable(error) from None
 
 
+def describe(index: int) -> tuple[str, str]:
+    """A device's name and its driver."""
+    major, minor = divmod(runtime.driverGetVersion() // 10, 100)
+    return runtime.getDeviceProperties(index)["name"].decode(), f"CUDA {major}.{minor}"
+
+
 class Device:
     def __init__(self, index: int) -> None:
         self.index = index
-        self.name = runtime.getDeviceProperties(index)["name"].decode()
-        major, minor = divmod(runtime.driverGetVersion() // 10, 100)
-        devices_seen[self.name] = f"CUDA {major}.{minor}"
+        self.name, version = describe(index)
+        devices_seen[self.name] = version
         self.free: list[Event] = []
         # Events with a second use still to be released.
         self.shared: set[Event] = set()

@@ -31,19 +31,23 @@ NO_PROFILING = f"the event has no profiling; make its queue with {_REMEDY}"
 IMPOSSIBLE = "the driver gave impossible timestamps"
 
 
+def describe(device: cl.Device) -> tuple[str, str]:
+    """Its name and its driver."""
+    return device.name.strip(), f"{device.platform.name} {device.driver_version}"
+
+
 class _Device:
     """What all the queues of one device share."""
 
     def __init__(self, device: cl.Device) -> None:
-        platform = device.platform
-        self.name = device.name.strip()
+        self.name, version = describe(device)
+        devices_seen[self.name] = version
         self.offset_by_marks, self.offset_by_commands = Offset(), Offset()
         # Intel GPUs are reported to stamp a marker before earlier kernels end, but a fill rightly.
         self.marks_with_fills = device.vendor_id == _INTEL and bool(device.type & cl.device_type.GPU)
         # Oclgrind 21.10 crashes when an event is asked for a queue that has been freed.
-        self.events_know_their_queue = platform.name != "Oclgrind"
+        self.events_know_their_queue = device.platform.name != "Oclgrind"
         self.has_opencl_1_2 = not device.version.startswith(("OpenCL 1.0", "OpenCL 1.1"))
-        devices_seen[self.name] = f"{platform.name} {device.driver_version}"
 
 
 _device_of = functools.cache(_Device)

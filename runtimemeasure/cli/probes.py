@@ -46,15 +46,13 @@ def opencl_devices() -> list[Device | str]:
     """Each device, or what is wrong with a platform that has none."""
     cpu_driver.expose()
     cl = require(OPENCL.package, "This check", OPENCL.install)
+    from runtimemeasure.backends.opencl import describe
+
     found: list[Device | str] = []
     for p, platform in enumerate(cl.get_platforms()):
         try:
             found += [
-                Device(
-                    device.name.strip(),
-                    f"{platform.name} {device.driver_version}",
-                    functools.partial(_check_opencl, p, d),
-                )
+                Device(*describe(device), functools.partial(_check_opencl, p, d))
                 for d, device in enumerate(platform.get_devices())
             ] or [f"{platform.name} has no device."]
         except cl.Error as error:
@@ -64,13 +62,10 @@ def opencl_devices() -> list[Device | str]:
 
 def cuda_devices() -> list[Device | str]:
     runtime = require(CUDA.package, "This check", CUDA.install).cuda.runtime
-    major, minor = divmod(runtime.driverGetVersion() // 10, 100)
+    from runtimemeasure.backends.cuda_device import describe
+
     return [
-        Device(
-            runtime.getDeviceProperties(index)["name"].decode(),
-            f"CUDA {major}.{minor}",
-            functools.partial(_check_cuda, index),
-        )
+        Device(*describe(index), functools.partial(_check_cuda, index))
         for index in range(runtime.getDeviceCount())
     ]
 

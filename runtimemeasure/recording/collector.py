@@ -6,11 +6,10 @@ import contextlib
 import math
 import time
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from runtimemeasure.backends.clock import Clock, Mark, Unreadable
 from runtimemeasure.backends.replays import CapturingClock, ReplayLog
-from runtimemeasure.backends.waiting import poll
 from runtimemeasure.recording.counting import Counter
 from runtimemeasure.recording.paths import Node
 from runtimemeasure.recording.runs import Opening, Run, plain_run
@@ -46,8 +45,10 @@ class Collector:
         self._steps = steps
         self.inbox: list[Stopped] = []
         self._backlogs: OrderedDict[Clock, deque[Run]] = OrderedDict()
-        self._logs: dict[ReplayLog, Callable[[], list[Clock]]] = {}
+        # Where graphs leave their replays, and how to guess the streams that they run on.
+        self.logs: dict[ReplayLog, Callable[[], list[Clock]]] = {}
         self._busy = False
+        # The runs in the inbox and in the backlogs.
         self.size = 0
         # The size, and the host time, from which a timer call should collect.
         self.due_size = 1
@@ -95,7 +96,7 @@ class Collector:
         return None
 
     def watch(self, clock: CapturingClock) -> None:
-        self._logs[clock.log] = clock.likely_streams
+        self.logs[clock.log] = clock.likely_streams
         self.due = -math.inf
 
     def collect_some(self, newest: Run | Stopped | None) -> None:
@@ -122,7 +123,7 @@ class Collector:
             self._busy = False
             # With nothing to wait for, the next run comes here to set the time.
             self.due_size = self.size + _EVERY_RUNS if self.size else 1
-            if self.due == math.inf and (self.size or self._logs):
+            if self.due == math.inf and (self.size or self.logs):
                 self.due = time.perf_counter() + _EVERY_S
 
     def _collect_some(self, newest: Run | Stopped | None) -> None:
@@ -134,7 +135,7 @@ class Collector:
             misses += clock in self._backlogs
             if not allowance or misses == _MOST_MISSES:
                 break
-        if (self._logs and self._collect_replays(everything=False)) or not allowance:
+        if (self.logs and self._collect_replays(everything=False)) or not allowance:
             self.due = -math.inf
 
     def _sort_inbox(self, newest: Run | Stopped | None) -> None:
@@ -232,53 +233,17 @@ class Collector:
 
     def _collect_replays(self, everything: bool) -> bool:
         behind = False
-        for log in list(self._logs):
+        for log in list(self.logs):
             if self._counter.timeline is not None:
                 with contextlib.suppress(Unreadable):
                     log.align()
             behind |= log.collect(everything)
         return behind
 
-    def wait(self, runs: Iterable[Run], earlier: list[Run], timeout: float | None, replays: bool) -> bool:
-        """Collect until `runs` are done, and with `replays` their likely streams. False on giving up."""
-        waiting = list(runs)
-        marks = self._mark_likely_streams() if replays and timeout != 0 else []
-        unpassed = list(marks)
-
-        def unfinished() -> object:
-            unpassed[:] = [(clock, mark) for clock, mark in unpassed if not _has_passed(clock, mark)]
-            self.collect_all()
-            waiting[:] = [run for run in waiting if run.open]
-            if not waiting and not unpassed:
-                return None
-            # Any `earlier` run that finishes is progress. Later ones could go on finishing for ever.
-            earlier[:] = [run for run in earlier if run.open]
-            return len(earlier), len(unpassed), [log.taken for log in list(self._logs) if unpassed]
-
-        try:
-            return poll(unfinished, timeout)
-        finally:
-            for clock, mark in marks:
-                clock.release((mark,))
-
-    def _mark_likely_streams(self) -> list[tuple[Clock, Mark]]:
-        marks = []
-        for likely_streams in set(self._logs.values()):
-            for clock in likely_streams():
-                with contextlib.suppress(Unreadable):
-                    marks.append((clock, clock.mark()))
-        return marks
-
     def __del__(self) -> None:
         # A private manager that is never read must still return its events to their pool.
-        self.empty_inbox()
+        for _, (clock, _, start, *_), _, stop, *_ in self.inbox:
+            clock.release((start, stop))
         for backlog in self._backlogs.values():
             for run in backlog:
                 run.release()
-
-
-def _has_passed(clock: Clock, mark: Mark) -> bool:
-    try:
-        return clock.between(mark, mark) is not None
-    except Unreadable:
-        return True

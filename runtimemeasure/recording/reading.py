@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from runtimemeasure.backends.registry import HOST
-from runtimemeasure.errors import warn
 from runtimemeasure.processes.identity import rank
 from runtimemeasure.recording import machine, per_step, resetting
+from runtimemeasure.recording.catching_up import catch_up
 from runtimemeasure.recording.lanes import Frame
 from runtimemeasure.recording.paths import Node, Timer
 from runtimemeasure.recording.recorder import Recorder
@@ -42,7 +42,7 @@ def read(
         return [book.timers[name]] if name in book.timers else []
 
     # Warnings come first, so that one raised as an error loses nothing to a reset.
-    _wait(recorder, chosen(), checked_timeout(timeout))
+    catch_up(recorder, chosen(), checked_timeout(timeout))
     undo = None
     try:
         with book.lock:
@@ -58,26 +58,6 @@ def read(
     finally:
         steps.reading = False
     return report
-
-
-def _wait(recorder: Recorder, timers: list[Timer], timeout: float | None) -> None:
-    book = recorder.book
-    pending = [run for timer in timers for run in timer.pending_runs()]
-    earlier = [run for timer in list(book.timers.values()) for run in timer.pending_runs()] if pending else []
-    done = recorder.collector.wait(pending, earlier, timeout, replays=any(timer.captured for timer in timers))
-    for key in list(book.unwarned):
-        name = book.unwarned.pop(key, None)
-        if name is not None and key not in book.warned:
-            book.warned.add(key)
-            warn(f"Timer {name!r} has runs that were dropped because {key[1]}.")
-    if not done and timeout != 0:
-        left = [run.node.timer.name for run in pending if run.open]
-        names = ", ".join(map(repr, list(dict.fromkeys(left))[:5]))
-        what = f"{len(left):,} runs are still pending, of {names}" if left else "graph replays may be running"
-        warn(
-            f"Gave up waiting after {timeout:g} s without progress; {what}. "
-            "A later read will count them, or pass a longer timeout."
-        )
 
 
 def _snapshot(recorder: Recorder, timers: list[Timer], reset: bool, whole: bool) -> Report:

@@ -40,8 +40,8 @@ class Run(Interval):
     """A run from its start until it is counted or dropped. Made by `plain_run` or `special_run`."""
 
     __slots__ = (
-        *("clock", "covered_ms", "host_ms", "node", "open", "parent", "queued_at", "special", "start"),
-        *("amounts", "source", "step", "stop", "stopped", "tally", "uncovered_ms"),
+        *("amounts", "clock", "covered_ms", "host_ms", "node", "open", "parent", "queued_at", "source"),
+        *("special", "start", "step", "stop", "stopped", "tally", "uncovered_ms"),
         *("cause", "numbered", "nvtx_range", "order", "segments", "warmup"),
     )  # fmt: skip
 
