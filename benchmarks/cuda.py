@@ -14,6 +14,7 @@ extern "C" __global__ void spin(long long ns) { long long t = now(); while (now(
 """,
     "spin",
 )
+_EMPTY = cupy.RawKernel('extern "C" __global__ void empty() {}', "empty")
 
 
 def kernel_of(us):
@@ -113,6 +114,7 @@ def regions(us):
 def graphs(title, layers, apart):
     manager, kernel, stream = enabled_manager(), kernel_of(10), Stream(non_blocking=True)
     events = [runtime.eventCreate() for _ in range(2 * layers)]
+    _EMPTY((1,), (1,), ())  # Compiled before any capture.
 
     def replaying(layer, after=lambda count: None):
         with stream:
@@ -137,6 +139,12 @@ def graphs(title, layers, apart):
         kernel()
         driver.cuEventRecordWithFlags(events[2 * index + 1], stream.ptr, flag)
 
+    def empty_kernels(index):
+        if apart or not index:
+            _EMPTY((1,), (1,), ())
+        kernel()
+        _EMPTY((1,), (1,), ())
+
     def timed(index):
         with manager.cuda_timer(f"layer {index}"):
             kernel()
@@ -146,10 +154,11 @@ def graphs(title, layers, apart):
             external, lambda _: runtime.eventElapsedTime(*events[:2])
         ),
         "runtimemeasure, every replay": replaying(timed, lambda count: read(manager, "layer 0", count)),
+        "floor: as many empty kernels": replaying(empty_kernels),
     }
     untimed = replaying(lambda _: kernel())
     added = compare(f"CUDA graph, {title}", untimed, methods, count=10_000, rounds=3, regions_each=layers)
-    nodes, every_replay, _ = added.values()
+    nodes, every_replay, _, _ = added.values()
     target("ours / external nodes", every_replay / nodes, 1 / 2)
 
 

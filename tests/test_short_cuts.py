@@ -160,6 +160,14 @@ def test_a_child_is_counted_before_its_numbered_parent(manager, device):
     assert (outer.count, kernel.count) == (2, 2)
 
 
+def test_slow_runs_are_collected_long_before_a_batch_is_full(clock, manager, device):
+    for _ in range(10):
+        with device.scope(manager, "job"):
+            clock.advance(1000)
+        device.finish()
+    assert manager._recorder.collector.size == 1
+
+
 def nested(rig, manager):
     with rig.scope(manager, "outer"), rig.scope(manager, "a", quantity=1) as stage:
         rig.finish()

@@ -22,6 +22,10 @@ from runtimemeasure.recording.starting import begin, begin_stage
 from runtimemeasure.recording.stopping import end, give_up, match
 from runtimemeasure.recording.tally import Amounts
 
+# How long past its time a device stop leaves a collection. The first stop after a program has waited for
+# its device is nearly always past it, and has too little work queued to hide one.
+_PATIENCE_S = 0.25
+
 
 def enter(recorder: Recorder, name: str, key: object) -> Frame | None:
     """Start a host run while `recorder.on`. `key` is the name, or SCOPED."""
@@ -145,7 +149,7 @@ def leave_device(recorder: Recorder, frame: Frame, amounts: Amounts, hand_on: bo
     collector.size += 1
     frame.opening = frame.run = None
     lane.top = frame.below
-    if collector.size >= collector.due_size or now >= collector.due:
+    if collector.size >= collector.due_size or now >= collector.due + _PATIENCE_S:
         collector.collect_some(entry)
     return (clock, mark, now) if hand_on else None
 
