@@ -86,6 +86,9 @@ def tasks(count):
             servers.clear()
 
 
+_BROKEN_INTO = "runtimemeasure.recording", "runtimemeasure.backends"
+
+
 def run_with_break_in(point, action, break_in):
     """Call `break_in` at the nth place in `action` where CPython may switch threads or deliver Ctrl-C.
 
@@ -94,7 +97,7 @@ def run_with_break_in(point, action, break_in):
     places, reached = itertools.count(), threading.Event()
 
     def profile(frame, event, _):
-        in_package = frame.f_globals.get("__name__", "").startswith("runtimemeasure.recording")
+        in_package = frame.f_globals.get("__name__", "").startswith(_BROKEN_INTO)
         resumed = event == "call" and frame.f_code.co_flags & inspect.CO_GENERATOR  # Perhaps only to close.
         quiet = event == "call" and frame.f_code.co_code[frame.f_lasti + 1] == 3  # See entered_quietly.
         if in_package and event in ("call", "c_return") and not (resumed or quiet) and next(places) == point:

@@ -119,9 +119,13 @@ def test_next_follows_a_change_of_current_stream(manager):
     stream = cuda_tools.new_stream()
     for _ in range(3):
         with manager.cuda_timer("first") as stage, stream:
-            stage.next("second")
-            cuda_tools.spin(5)
-    assert manager.get_timing("second").min_ms >= 4.9
+            with cuda_tools.gate(stream):
+                cuda_tools.spin(20)
+                stage.next("second")
+                cuda_tools.spin(5)
+                stage.next("third")
+    second = manager.get_timing("second")
+    assert 4.9 <= second.min_ms <= second.max_ms < 20
 
 
 def test_a_host_stop_does_not_close_a_later_device_run(manager, device):
@@ -217,6 +221,7 @@ def test_no_run_or_event_is_lost_wherever_a_report_with_reset_cuts_in():
     def cut_in(manager, reports):
         reports.append(manager.report(timeout=0, reset=True))
         nested(rig, manager)
+        nested(rig, manager)
 
     before = events_in_use() if cuda_tools.IS_FAKE else None
     for point in itertools.count():
@@ -229,7 +234,7 @@ def test_no_run_or_event_is_lost_wherever_a_report_with_reset_cuts_in():
             break
         reports.append(manager.report(timeout=5))
         for name in ("outer", "a", "b"):
-            assert sum(report[name].count for report in reports if name in report) == 4
+            assert sum(report[name].count for report in reports if name in report) == 5
     manager.report()
     assert point > 20
     assert before is None or events_in_use() == before
