@@ -118,12 +118,11 @@ def test_device_work_that_is_collected_after_the_last_step_extends_the_loop(mana
 def test_next_follows_a_change_of_current_stream(manager):
     stream = cuda_tools.new_stream()
     for _ in range(3):
-        with manager.cuda_timer("first") as stage, stream:
-            with cuda_tools.gate(stream):
-                cuda_tools.spin(20)
-                stage.next("second")
-                cuda_tools.spin(5)
-                stage.next("third")
+        with manager.cuda_timer("first") as stage, stream, cuda_tools.gate(stream):
+            cuda_tools.spin(20)
+            stage.next("second")
+            cuda_tools.spin(5)
+            stage.next("third")
     second = manager.get_timing("second")
     assert 4.9 <= second.min_ms <= second.max_ms < 20
 
