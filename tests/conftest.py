@@ -3,18 +3,14 @@ import time
 
 import pytest
 from opencl_devices import DEVICES, PROFILING, cl
-from rigs import CudaRig, HostRig, OpenCLRig
-
-from runtimemeasure import RuntimeMeasurementsManager
+from rigs import CudaRig, HostRig, OpenCLRig, enabled_manager
 
 pytest.register_assert_rewrite("model")
 
 
 @pytest.fixture
 def manager():
-    private = RuntimeMeasurementsManager.isolated()
-    private.enable()
-    return private
+    return enabled_manager()
 
 
 class FakeClock:

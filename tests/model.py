@@ -89,6 +89,10 @@ def tasks(count):
 _BROKEN_INTO = "runtimemeasure.recording", "runtimemeasure.backends"
 
 
+def ctrl_c():
+    raise KeyboardInterrupt
+
+
 def run_with_break_in(point, action, break_in):
     """Call `break_in` at the nth place in `action` where CPython may switch threads or deliver Ctrl-C.
 

@@ -10,11 +10,27 @@ import numpy as np
 import pytest
 from opencl_devices import PROFILING, cl
 
+from runtimemeasure import RuntimeMeasurementsManager
+
+# The least fraction of its work that a region may read.
+SLACK = 0.98
+
 _BUSY = """kernel void busy(global float* out, int rounds) {
     float x = out[0];
     for (int i = 0; i < rounds; i++) x = x * 0.99f + 1;
     out[0] = x;
 }"""
+
+
+def enabled_manager():
+    manager = RuntimeMeasurementsManager.isolated()
+    manager.enable()
+    return manager
+
+
+def own_ms(event):
+    """A finished OpenCL command's time, by its own stamps."""
+    return (event.profile.end - event.profile.start) / 1e6
 
 
 class Rig:
@@ -73,7 +89,7 @@ class OpenCLRig(Rig):
 
     def work(self, amount=1):
         event = self.launch(amount)
-        return lambda: (event.profile.end - event.profile.start) / 1e6
+        return lambda: own_ms(event)
 
     def finish(self):
         self.queue.finish()

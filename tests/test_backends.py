@@ -9,11 +9,10 @@ import time
 
 import numpy as np
 import pytest
+from rigs import SLACK
 
 from runtimemeasure import TimerError, TimerWarning
 from runtimemeasure.recording import collector, quick, starting
-
-SLACK = 0.98
 
 
 def host_ms(since):

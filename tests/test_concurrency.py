@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from model import assert_describes, near, run_with_thread_switch, spend, tasks, thread
+from rigs import enabled_manager
 
 from runtimemeasure import RuntimeMeasurementsManager, TimerError
 
@@ -202,8 +203,7 @@ def test_no_run_is_lost_while_threads_time_and_another_reads(manager, reset):
 def after_each_thread_switch(work, other):
     """For each place in `work` where `other` can cut in: the manager, and what `other` returned."""
     for point in itertools.count():
-        manager, results = RuntimeMeasurementsManager.isolated(), []
-        manager.enable()
+        manager, results = enabled_manager(), []
         if not run_with_thread_switch(
             point, lambda m=manager: work(m), lambda m=manager, r=results: r.append(other(m))
         ):

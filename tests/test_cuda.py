@@ -9,9 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from cuda_tools import IS_FAKE, Stream, gate, new_stream, runtime, spin
+from rigs import enabled_manager
 from subprocesses import run_python
 
-from runtimemeasure import RuntimeMeasurementsManager, TimerError, TimerWarning
+from runtimemeasure import TimerError, TimerWarning
 from runtimemeasure.backends import cuda, cuda_device, cuda_streams
 
 fake_only = pytest.mark.skipif(not IS_FAKE, reason="needs the fake runtime")
@@ -181,8 +182,7 @@ def test_an_unread_private_manager_returns_its_events():
 
     stream, before = new_stream(), len(events)
     for _ in range(300):
-        private = RuntimeMeasurementsManager.isolated()
-        private.enable()
+        private = enabled_manager()
         with private.cuda_timer("job", stream):
             pass
         del private

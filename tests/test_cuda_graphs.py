@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from cuda_tools import IS_FAKE, capture, captured_nodes, gate, new_stream, replay, spin
-from model import run_with_break_in
+from model import ctrl_c, run_with_break_in
+from rigs import enabled_manager
 from subprocesses import run_python
 
-from runtimemeasure import RuntimeMeasurementsManager, Stopwatch, TimerWarning
+from runtimemeasure import Stopwatch, TimerWarning
 
 
 @pytest.fixture
@@ -148,8 +149,7 @@ def test_a_graph_captured_while_disabled_is_untouched(manager, stream):
 
 
 def test_a_graph_outlives_its_manager_and_other_managers_are_unaffected(manager, stream):
-    private = RuntimeMeasurementsManager.isolated()
-    private.enable()
+    private = enabled_manager()
     orphan, ours = timed_graph(private, stream), timed_graph(manager, stream)
     del private
     gc.collect()
@@ -322,9 +322,6 @@ def test_an_eager_run_after_a_capture_is_the_first(manager, stream):
 
 @pytest.mark.filterwarnings("ignore::runtimemeasure.TimerWarning")
 def test_every_replay_is_counted_or_dropped_wherever_ctrl_c_lands_in_a_read(manager, stream):
-    def ctrl_c():
-        raise KeyboardInterrupt
-
     with capture(stream) as graph, manager.cuda_timer("a") as stage:
         stage.next("b")
     for point in range(150):

@@ -7,9 +7,8 @@ import sys
 
 import numpy as np
 import pytest
-from model import near, run_with_break_in, spend
-
-from runtimemeasure import RuntimeMeasurementsManager
+from model import ctrl_c, near, run_with_break_in, spend
+from rigs import enabled_manager
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::runtimemeasure.TimerWarning"),
@@ -50,15 +49,10 @@ def accounted(measurement):
     return measurement.count + measurement.dropped + measurement.pending + measurement.open
 
 
-def ctrl_c():
-    raise KeyboardInterrupt
-
-
 def interrupted_managers(work):
     """For each place in `work` where Ctrl-C can land, a manager to which that happened."""
     for point in itertools.count():
-        manager = RuntimeMeasurementsManager.isolated()
-        manager.enable()
+        manager = enabled_manager()
         work(manager)
         try:
             run_with_break_in(point, lambda manager=manager: work(manager), ctrl_c)
@@ -186,8 +180,7 @@ def test_a_sampled_loop_leaves_measuring_on_wherever_ctrl_c_landed():
 
 def test_an_interrupted_report_with_reset_loses_no_run():
     def runs_lost(point):
-        manager = RuntimeMeasurementsManager.isolated()
-        manager.enable()
+        manager = enabled_manager()
         start_and_stop(manager)
         try:
             run_with_break_in(point, lambda: manager.report(reset=True), ctrl_c)

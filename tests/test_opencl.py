@@ -9,7 +9,7 @@ import weakref
 import numpy as np
 import pytest
 from opencl_devices import ALL_DEVICES, DEVICES, PROFILING, cl
-from rigs import OpenCLRig
+from rigs import OpenCLRig, own_ms
 from subprocesses import run_python
 
 from runtimemeasure import TimerError, TimerWarning
@@ -17,10 +17,6 @@ from runtimemeasure.backends import opencl as backend
 from runtimemeasure.backends.clock import Unreadable
 
 OUT_OF_ORDER = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
-
-
-def own_ms(event):
-    return (event.profile.end - event.profile.start) / 1e6
 
 
 def out_of_order(rig):

@@ -11,20 +11,12 @@ from functools import partial
 
 import cuda_tools
 import pytest
-from model import run_with_break_in, run_with_thread_switch, thread
-from rigs import CudaRig
+from model import ctrl_c, run_with_break_in, run_with_thread_switch, thread
+from rigs import SLACK, CudaRig, enabled_manager, own_ms
 
-from runtimemeasure import RuntimeMeasurementsManager, TimerError
+from runtimemeasure import TimerError
 from runtimemeasure.backends.cuda_device import device_at
 from runtimemeasure.recording import collector
-
-SLACK = 0.98
-
-
-def enabled():
-    manager = RuntimeMeasurementsManager.isolated()
-    manager.enable()
-    return manager
 
 
 @pytest.mark.parametrize("device_is_behind", [False, True])
@@ -55,7 +47,7 @@ def test_many_events_add_up_to_their_own_stamps(manager, opencl):
         for _ in range(150):
             manager.add_cl_event("kernel", event := opencl.launch(0.01), queue=opencl.queue, quantity=2)
             event.wait()
-            durations.append((event.profile.end - event.profile.start) / 1e6)
+            durations.append(own_ms(event))
     outer, kernel = manager.report().values()
     assert (kernel.count, kernel.quantity, kernel.last_ms) == (150, 300, durations[-1])
     assert kernel.total_ms == pytest.approx(sum(durations))
@@ -97,7 +89,7 @@ def test_each_step_is_summed_whole_although_its_runs_are_collected_apart(manager
         for _ in range(17):
             manager.add_cl_event("kernel", event, queue=opencl.queue)
     per_step = manager.get_timing("kernel").per_step
-    ms = (event.profile.end - event.profile.start) / 1e6
+    ms = own_ms(event)
     assert (per_step.count, per_step.min_ms, per_step.max_ms) == pytest.approx((400, 17 * ms, 17 * ms))
 
 
@@ -186,11 +178,8 @@ def frequent_collections(monkeypatch):
 @pytest.mark.filterwarnings("ignore::runtimemeasure.TimerWarning")
 @pytest.mark.usefixtures("frequent_collections")
 def test_no_run_is_lost_or_counted_twice_wherever_ctrl_c_lands(device):
-    def ctrl_c():
-        raise KeyboardInterrupt
-
     for point in itertools.count():
-        manager = enabled()
+        manager = enabled_manager()
         nested(device, manager)
         nested(device, manager)
         with contextlib.suppress(KeyboardInterrupt):
@@ -224,7 +213,7 @@ def test_no_run_or_event_is_lost_wherever_a_report_with_reset_cuts_in():
 
     before = events_in_use() if cuda_tools.IS_FAKE else None
     for point in itertools.count():
-        manager, reports = enabled(), []
+        manager, reports = enabled_manager(), []
         nested(rig, manager)
         nested(rig, manager)
         if not run_with_thread_switch(
@@ -250,7 +239,7 @@ def test_a_read_leaves_alone_the_runs_that_another_thread_stops_and_starts_meanw
 
     with thread() as owner:
         for point in itertools.count():
-            manager, reports = enabled(), []
+            manager, reports = enabled_manager(), []
             with rig.gate():
                 owner(rig.start, manager, "job")
                 owner(move_on, manager)
@@ -277,7 +266,7 @@ def test_a_step_is_counted_once_wherever_its_last_run_stops_during_a_read():
 
     with thread() as owner:
         for point in itertools.count():
-            manager = enabled()
+            manager = enabled_manager()
             with manager.step():
                 owner(rig.start, manager, "job")
                 owner(restart, manager)
@@ -295,7 +284,7 @@ class Program:
     """Random nested timers on two simulated streams that move only when told, and what they should read."""
 
     def __init__(self, seed, streams):
-        self.chance, self.streams, self.manager = random.Random(seed), streams, enabled()
+        self.chance, self.streams, self.manager = random.Random(seed), streams, enabled_manager()
         self.queued_ms = [0, 0]
         self.expected = collections.defaultdict(collections.Counter)
         self.in_step = False
