@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import time
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -117,11 +118,12 @@ def _read_timer(
     ledgers = (
         resetting.take_ledgers(timer, frames, settled) if reset else [node.ledger for node in timer.nodes]
     )
-    pending: dict[Node, list[Run]] = {}
-    for run in timer.pending_runs():
-        pending.setdefault(run.node, []).append(run)
+    # In this order, so that a run that stops meanwhile is in one or the other.
+    open_runs = [frame.run for frame in frames if frame.run]
+    pending = timer.pending_runs()
+    pending_on = Counter(run.node for run in pending)
     # An unfinished numbered run keeps its place, unless a reset moves it to the next report.
-    unfinished = [] if reset else [*(frame.run for frame in frames if frame.run), *timer.pending_runs()]
+    unfinished = [] if reset else open_runs + pending
     gaps = [run for run in unfinished if run.special and run.numbered and not run.warmup]
     for node, ledger in zip(timer.nodes, ledgers, strict=True):
         by_node[node] = _read_path(
@@ -129,7 +131,7 @@ def _read_timer(
             ledger,
             runs_ms=_numbered([ledger], [run for run in gaps if run.node is node]),
             per_step=per_step.statistics(timer, ledger.per_step, steps),
-            pending=len(pending.get(node, ())),
+            pending=pending_on[node],
             open=sum(frame.node is node for frame in frames),
         )
     if not ledgers:
