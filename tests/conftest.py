@@ -1,11 +1,12 @@
 import os
-import time
 
 import pytest
 from opencl_devices import DEVICES, PROFILING, cl
 from rigs import CudaRig, HostRig, OpenCLRig, enabled_manager
 
-pytest.register_assert_rewrite("model")
+from runtimemeasure import native
+
+pytest.register_assert_rewrite("figures", "model")
 
 
 @pytest.fixture
@@ -14,7 +15,7 @@ def manager():
 
 
 class FakeClock:
-    """Stands in for perf_counter. Request it before `manager`, whose wall clock starts at enable()."""
+    """Stands in for the host's clock. Request it before `manager`, whose wall clock starts at enable()."""
 
     def __init__(self):
         self.now_ms = 0.0
@@ -27,10 +28,10 @@ class FakeClock:
 
 
 @pytest.fixture
-def clock(monkeypatch):
-    fake = FakeClock()
-    monkeypatch.setattr(time, "perf_counter", fake)
-    return fake
+def clock():
+    native.use_clock(fake := FakeClock())
+    yield fake
+    native.use_clock(None)
 
 
 @pytest.fixture(params=list(DEVICES) or [None])

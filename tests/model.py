@@ -1,136 +1,14 @@
-"""A slow, plain model of host timers, and the means to play a program against a manager in lock-step."""
+"""A slow, plain model of timers, in which every queue or stream keeps pace with the host."""
 
-import asyncio
-import contextlib
-import gc
-import inspect
 import itertools
 import math
-import sys
-import threading
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
 import numpy as np
-import pytest
+from figures import assert_describes, near, phases
 
 from runtimemeasure import TimerError
-
-
-def near(expected):
-    """Equal but for the fake clock's rounding."""
-    return pytest.approx(expected, abs=1e-6, rel=1e-9, nan_ok=True)
-
-
-def assert_describes(statistics, values):
-    assert statistics.count == len(values)
-    assert statistics.total_ms == near(sum(values))
-    if len(values):
-        moments = statistics.mean_ms, statistics.std_ms, statistics.min_ms, statistics.max_ms
-        assert moments == near((np.mean(values), np.std(values), min(values), max(values)))
-        expected = np.percentile(values, [50, 95]).tolist()
-        close = near(expected) if len(values) <= 1000 else pytest.approx(expected, rel=0.01)
-        assert [statistics.median_ms, statistics.percentile_ms(95)] == close
-
-
-def phases(report):
-    return report.startup_ms, report.warmup_ms, report.loop_ms, report.finish_ms
-
-
-def spend(manager, clock, name, ms, **amounts):
-    """One run of `ms`."""
-    manager.start_regular_timer(name)
-    clock.advance(ms)
-    manager.stop_regular_timer(name, **amounts)
-
-
-@contextlib.contextmanager
-def thread():
-    """A function that makes a call in one other thread, and waits for it."""
-    with ThreadPoolExecutor(1) as pool:
-        yield lambda function, *args, **kwargs: pool.submit(function, *args, **kwargs).result()
-
-
-@contextlib.contextmanager
-def tasks(count):
-    """The same for each of `count` asyncio tasks, which share a loop in another thread."""
-
-    async def serve(inbox):
-        while True:
-            call, reply = await inbox.get()
-            try:
-                reply.set_result(call())
-            except Exception as error:
-                reply.set_exception(error)
-
-    async def start():
-        return [asyncio.create_task(serve(inbox)) for inbox in inboxes]
-
-    async def ask(inbox, call):
-        inbox.put_nowait((call, reply := asyncio.get_running_loop().create_future()))
-        return await reply
-
-    def caller(inbox):
-        return lambda function, *args, **kwargs: host(
-            runner.run, ask(inbox, lambda: function(*args, **kwargs))
-        )
-
-    inboxes, runner = [asyncio.Queue() for _ in range(count)], asyncio.Runner()
-    with thread() as host:
-        servers = host(runner.run, start())
-        try:
-            yield [caller(inbox) for inbox in inboxes]
-        finally:
-            host(runner.close)
-            servers.clear()
-
-
-_BROKEN_INTO = "runtimemeasure.recording", "runtimemeasure.backends"
-
-
-def ctrl_c():
-    raise KeyboardInterrupt
-
-
-def run_with_break_in(point, action, break_in):
-    """Call `break_in` at the nth place in `action` where CPython may switch threads or deliver Ctrl-C.
-
-    Return whether there was such a place.
-    """
-    places, reached = itertools.count(), threading.Event()
-
-    def profile(frame, event, _):
-        in_package = frame.f_globals.get("__name__", "").startswith(_BROKEN_INTO)
-        resumed = event == "call" and frame.f_code.co_flags & inspect.CO_GENERATOR  # Perhaps only to close.
-        quiet = event == "call" and frame.f_code.co_code[frame.f_lasti + 1] == 3  # See entered_quietly.
-        if in_package and event in ("call", "c_return") and not (resumed or quiet) and next(places) == point:
-            reached.set()
-            break_in()
-
-    gc.disable()  # Other managers' finalisers are not part of the action.
-    sys.setprofile(profile)
-    try:
-        action()
-    finally:
-        sys.setprofile(None)
-        gc.enable()
-    return reached.is_set()
-
-
-def run_with_thread_switch(point, action, other):
-    """Like `run_with_break_in`, with `other` in a thread that may have to wait for a lock."""
-    futures = []
-    with ThreadPoolExecutor(1) as pool:
-
-        def switch():
-            futures.append(pool.submit(other))
-            wait(futures, timeout=0.02)
-
-        reached = run_with_break_in(point, action, switch)
-    for future in futures:
-        future.result()
-    return reached
 
 
 @dataclass(eq=False)
@@ -171,7 +49,9 @@ class Lane:
 class Model:
     """Keeps every run, and hands out time as it passes instead of subtracting clock readings."""
 
-    def __init__(self, warmup_runs, warmup_steps):
+    def __init__(self, clocks, warmup_runs, warmup_steps):
+        """`clocks` gives each device timer's stream by its name."""
+        self.clocks = clocks
         self.warmup_runs, self.warmup_steps = warmup_runs, warmup_steps
         self.enabled, self.start_skipped, self.step_skipped = True, False, False
         self.now = self.origin = 0
@@ -188,10 +68,10 @@ class Model:
             interval.ms += 0 if interval.lane.pauses else ms
 
     def stack(self, lane):
-        return [run for run in self.open if run.lane is lane and not run.stranded]
+        return [run for run in self.open if run.lane is lane and not (run.stranded or run.repeat)]
 
     def depth(self, lane):
-        return sum(not run.repeat for run in self.stack(lane))
+        return len(self.stack(lane))
 
     def running(self, name, lane=None):
         return [run for run in self.open if run.name == name and not run.repeat and lane in (None, run.lane)]
@@ -211,10 +91,10 @@ class Model:
 
     def _new_run(self, lane, name, numbered, repeat):
         stack = self.stack(lane)
-        path = stack[-1].path if stack else ()
-        path = path[: path.index(name) + 1] if name in path else (*path, name)
         parent = stack[-1] if stack else None
-        parent = parent.parent if parent and parent.repeat else parent
+        around = [run for run in self.open if run.repeat and run.parent is parent] or stack
+        path = around[-1].path if stack else ()
+        path = path[: path.index(name) + 1] if name in path else (*path, name)
         self.started[name] += not repeat
         warmup = self.started[name] <= self.warmup_runs or bool(self.step and self.step.warmup)
         step = self.step if self.step and self.step.measured else None
@@ -233,17 +113,26 @@ class Model:
     def close(self, run, strand):
         if run not in self.open:
             return
-        stack = self.stack(run.lane)
-        if strand and run in stack:
-            for inner in stack[stack.index(run) + 1 :]:
-                inner.stranded = True
+        if strand and not run.stranded:
+            for inner in self.stack(run.lane):
+                inner.stranded |= inner.order > run.order
         self.open.remove(run)
         if run.repeat:
             return
-        run.children_ms += sum(child.ms for child in self.open if child.parent is run and not child.repeat)
-        if run.parent in self.open:
-            run.parent.children_ms += run.children_ms if run.dropped else run.ms
+        children = [child for child in self.open if child.parent is run and not child.repeat]
+        run.children_ms += sum(child.ms for child in children if self._is_part_of(child, run))
+        if run.parent in self.open and self._is_part_of(run, run.parent):
+            run.parent.children_ms += run.ms if not run.dropped else self._left_by_dropped(run)
         self._keep(run)
+
+    def _is_part_of(self, child, parent):
+        return parent.name not in self.clocks or self.clocks[parent.name] == self.clocks.get(child.name)
+
+    def _left_by_dropped(self, run):
+        """A dropped host run's children stand in for it. A device run's host time is known all the same."""
+        if run.name not in self.clocks:
+            return run.children_ms
+        return 0 if run.parent.name in self.clocks else run.ms
 
     def _keep(self, run):
         self.closed.append(run)
@@ -317,7 +206,8 @@ class Model:
             self._check(measurement, lambda run, name=name: run.name == name)
         assert report.steps_seen == len(self.steps)
         assert_describes(report.steps, [step.ms for step in self.steps if step.measured])
-        assert phases(report) == near(self.phases())
+        if not self.clocks:  # Device work lengthens the loop, by a clock of its own.
+            assert phases(report) == near(self.phases())
         assert report.wall_ms == near(self.now - self.origin)
 
     def _sum_is_known(self, run):

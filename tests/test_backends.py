@@ -12,7 +12,7 @@ import pytest
 from rigs import SLACK
 
 from runtimemeasure import TimerError, TimerWarning
-from runtimemeasure.recording import collector, quick, starting
+from runtimemeasure.recording import collector
 
 
 def host_ms(since):
@@ -258,12 +258,11 @@ def test_timer_calls_collect_without_any_read(manager, device):
             with device.scope(manager, "job"):
                 pass
         device.finish()
-    assert manager._recorder.collector.size <= 80
+    assert len(manager._collector.pending_runs()) <= 80
 
 
 def test_runs_past_the_pending_limit_are_dropped(manager, device, monkeypatch):
-    for module in (quick, starting):
-        monkeypatch.setattr(module, "PENDING_LIMIT", 20)
+    monkeypatch.setattr(collector, "PENDING_LIMIT", 20)
     with device.gate():
         for _ in range(30):
             with device.scope(manager, "job"):
@@ -374,7 +373,7 @@ def test_many_pauses_in_one_run_hold_few_marks(manager, device):
             works.append(device.work(0.05))
             with manager.paused():
                 device.finish()
-        assert len(stage.frame.run.segments._marks) <= 6
+        assert len(stage.run.span._gaps) <= 6
     assert manager.get_timing("epoch").total_ms >= sum(work() for work in works) * SLACK
 
 

@@ -6,7 +6,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from model import assert_describes, near, run_with_thread_switch, spend, tasks, thread
+from figures import assert_describes, near, spend
+from interleaving import run_with_thread_switch, tasks, thread
 from rigs import enabled_manager
 
 from runtimemeasure import RuntimeMeasurementsManager, TimerError

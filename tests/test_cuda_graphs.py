@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from cuda_tools import IS_FAKE, capture, captured_nodes, gate, new_stream, replay, spin
-from model import ctrl_c, run_with_break_in
+from interleaving import ctrl_c, run_with_break_in
 from rigs import enabled_manager
 from subprocesses import run_python
 

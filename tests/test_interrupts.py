@@ -7,7 +7,8 @@ import sys
 
 import numpy as np
 import pytest
-from model import ctrl_c, near, run_with_break_in, spend
+from figures import near, spend
+from interleaving import ctrl_c, run_with_break_in
 from rigs import enabled_manager
 
 pytestmark = [

@@ -7,10 +7,10 @@ import tracemalloc
 import weakref
 
 import pytest
-from model import near, spend
+from figures import near, spend
 
 from runtimemeasure import RuntimeMeasurementsManager, TimerWarning
-from runtimemeasure.recording import lanes, paths
+from runtimemeasure.core import lanes, paths
 
 
 @pytest.fixture
@@ -128,6 +128,7 @@ def test_no_object_is_kept_per_run_thread_or_task(manager, monkeypatch, work):
     def objects_after(indices):
         for index in indices:
             work(manager, index)
+        manager.configure()  # Counts the batch of runs that is waiting.
         gc.collect()
         return len(gc.get_objects())
 

@@ -12,7 +12,8 @@ import types
 
 import numpy as np
 import pytest
-from model import assert_describes, near, phases, spend, thread
+from figures import assert_describes, near, phases, spend
+from interleaving import thread
 
 import runtimemeasure
 from runtimemeasure import Report, RuntimeMeasurementsManager, TimerError, TimerWarning

@@ -3,15 +3,20 @@
 import contextlib
 import os
 import random
+import sys
 
+import cuda_tools
 import pytest
-from model import Lane, Model, near, phases, tasks, thread
+from figures import near, phases
+from interleaving import tasks, thread
+from model import Lane, Model
 
 from runtimemeasure import RuntimeMeasurementsManager, TimerError
 
 SEEDS = range(int(os.environ.get("RUNTIMEMEASURE_TEST_SEEDS", "40")))
 PLAIN, SCOPED = ("a", "b", "c"), ("x", "y", "z")
 NAMES = (*PLAIN, *SCOPED, "sample")
+ALL = 10**9
 
 pytestmark = pytest.mark.filterwarnings("ignore::runtimemeasure.TimerWarning")
 
@@ -71,11 +76,16 @@ class Player:
         with outcome:
             self.call(function, *args, **kwargs)
 
+    def method(self, prefix, name):
+        return getattr(self.manager, f"{prefix}{'cuda' if name in self.model.clocks else 'regular'}_timer")
+
+    def target(self, name):
+        return [self.model.clocks[name]] if name in self.model.clocks else []
+
     def start(self):
         name, numbered = self.chance.choice(PLAIN), self.chance.random() < 0.3
         self.model.start(self.lane, name, numbered)
-        manager = self.manager
-        self.call(manager.start_numbered_regular_timer if numbered else manager.start_regular_timer, name)
+        self.call(self.method(f"start_{'numbered_' * numbered}", name), name, *self.target(name))
 
     def stop(self):
         own = [run.name for run in self.model.stack(self.lane) if run.name in PLAIN]
@@ -83,7 +93,7 @@ class Player:
         calls, quantity = self.chance.choice([(1, 0), (1, 0), (3, 8)])
         self.both(
             lambda: self.model.stop(self.lane, name, calls, quantity),
-            self.manager.stop_regular_timer,
+            self.method("stop_", name),
             name,
             calls=calls,
             quantity=quantity,
@@ -91,19 +101,20 @@ class Player:
 
     def enter(self):
         name = self.chance.choice(SCOPED)
-        scope = self.call(self.manager.regular_timer(name).__enter__)
-        self.scopes.append((scope, self.model.start(self.lane, name, scoped=True)))
+        scope = self.call(self.method("", name)(name, *self.target(name)).__enter__)
+        self.scopes.append((scope, name, self.model.start(self.lane, name, scoped=True)))
 
     def next(self):
         if self.scopes:
-            (scope, run), name = self.scopes.pop(), self.chance.choice(SCOPED)
+            scope, last, run = self.scopes.pop()
+            name = self.chance.choice([name for name in SCOPED if self.target(name) == self.target(last)])
             self.model.close(run, strand=True)
-            self.scopes.append((scope, self.model.start(self.lane, name, scoped=True)))
+            self.scopes.append((scope, name, self.model.start(self.lane, name, scoped=True)))
             self.call(scope.next, name)
 
     def exit(self):
         if self.scopes:
-            scope, run = self.scopes.pop()
+            scope, _, run = self.scopes.pop()
             self.model.close(run, strand=True)
             self.call(scope.__exit__, None, None, None)
 
@@ -167,10 +178,28 @@ SOMETIMES = [
 ]
 
 
-def play(seed, clock, callers):
+class Streams:
+    """Simulated streams that get as much work as the host's clock advances, and do it only when told."""
+
+    def __init__(self, count):
+        self.all = [cuda_tools.new_stream() for _ in range(count)]
+
+    def queue(self, ms):
+        for stream in self.all:
+            cuda_tools.spin(ms, stream)
+
+    def work_off(self, commands):
+        if self.all:
+            sys.modules["fake_gpu"].run_commands(commands)
+
+
+def play(seed, clock, callers, streams=None):
     chance = random.Random(seed)
     warmups = {"warmup_runs": chance.choice([0, 0, 2]), "warmup_steps": chance.choice([0, 0, 2])}
-    manager, model = RuntimeMeasurementsManager.isolated(), Model(**warmups)
+    streams = streams or Streams(0)
+    places = {name: chance.choice([None, *streams.all * 2]) for name in (*PLAIN, *SCOPED)}
+    clocks = {name: stream for name, stream in places.items() if stream is not None}
+    manager, model = RuntimeMeasurementsManager.isolated(), Model(clocks, **warmups)
     manager.configure(**warmups, timeline=chance.random() < 0.2)
     manager.enable()
     weights = dict(ALWAYS)
@@ -182,7 +211,10 @@ def play(seed, clock, callers):
     for move in chance.choices(list(weights), list(weights.values()), k=150):
         clock.advance(ms := chance.randrange(4))
         model.advance(ms)
+        streams.queue(ms)
+        streams.work_off(ALL if move in ("read", "hand_over") else chance.choice([0, 0, 0, 3, 20]))
         getattr(chance.choice(players), move)()
+    streams.work_off(ALL)
     model.check(manager.report())
 
 
@@ -195,3 +227,12 @@ def test_random_calls_from_one_thread_agree_with_the_model(clock, seed):
 def test_random_calls_from_threads_and_tasks_agree_with_the_model(clock, seed):
     with thread() as first, thread() as second, tasks(2) as others:
         play(seed, clock, [first, second, *others])
+
+
+@pytest.mark.skipif(not cuda_tools.IS_FAKE, reason="needs the simulated clock")
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_calls_on_streams_that_lag_behind_agree_with_the_model(clock, seed, monkeypatch):
+    streams = Streams(2)
+    monkeypatch.setattr("fake_gpu.advance", lambda: None)
+    with thread() as first, tasks(1) as others:
+        play(seed, clock, [first, *others][: 1 + seed % 2], streams)

@@ -179,9 +179,9 @@ class Stamped:
 @pytest.mark.parametrize(("start", "end"), [(0, 0), (2, 3), (0, 10**12), (10**9, 10**8), (10**9, 2**64 - 5)])
 def test_impossible_stamps_are_refused(start, end):
     with pytest.raises(Unreadable, match="impossible"):
-        backend.EventClock().between(None, Stamped(start, end))
+        backend.EventClock(None, None).between(None, Stamped(start, end))
     with pytest.raises(Unreadable, match="impossible"):
-        backend.EventClock().between(Stamped(0, start), Stamped(0, end))
+        backend.EventClock(None, None).between(Stamped(0, start), Stamped(0, end))
 
 
 @pytest.mark.parametrize("name", sorted(ALL_DEVICES.keys() - DEVICES.keys()))

@@ -1,7 +1,7 @@
 """Which run a stop closes, and whose child a run is."""
 
 import pytest
-from model import assert_describes, near, spend
+from figures import assert_describes, near, spend
 
 from runtimemeasure import TimerError, TimerWarning
 

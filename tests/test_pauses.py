@@ -1,7 +1,8 @@
 """Leaving time out of open timers and steps."""
 
 import pytest
-from model import assert_describes, near, spend, tasks, thread
+from figures import assert_describes, near, spend
+from interleaving import tasks, thread
 
 from runtimemeasure import TimerError
 

@@ -1,7 +1,7 @@
 """`reset` and `report(reset=True)`."""
 
 import pytest
-from model import assert_describes, near, phases, spend
+from figures import assert_describes, near, phases, spend
 
 from runtimemeasure import Report, TimerWarning
 

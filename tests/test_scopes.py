@@ -4,7 +4,7 @@ import asyncio
 import inspect
 
 import pytest
-from model import assert_describes, near, spend
+from figures import assert_describes, near, spend
 
 from runtimemeasure import TimerError
 

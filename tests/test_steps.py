@@ -4,7 +4,8 @@ import re
 
 import numpy as np
 import pytest
-from model import assert_describes, near, phases, spend, thread
+from figures import assert_describes, near, phases, spend
+from interleaving import thread
 
 from runtimemeasure import RuntimeMeasurementsManager, TimerError, TimerWarning
 

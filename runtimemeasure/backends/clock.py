@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import weakref
-from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from typing import Any, TypeVar
 
 from runtimemeasure.results.timeline import Track
@@ -20,49 +19,51 @@ class Unreadable(Exception):
     """A run has no trustworthy number. The message completes "dropped because ..."."""
 
 
-class Clock(ABC):
+class Capturing(Unreadable):
+    """A mark would have gone into a graph. `Clock.in_capture` can time that."""
+
+
+class Clock:
     """One queue or stream. It is kept alive by the runs that use it.
 
     No method waits for the device, and the driver's errors come out as Unreadable.
     """
 
-    __slots__ = ("__weakref__", "key", "track")
+    def __init__(self, key: Hashable, track: Track, captures: bool = False) -> None:
+        self.key = key
+        self.track = track  # Its name on the timeline.
+        self.captures = captures  # Whether marks go into a graph, to be read once per replay.
 
-    key: Hashable
-    track: Track  # Its name on the timeline.
-    # Whether marks go into a CUDA graph, to be read once per replay.
-    captures = False
-
-    @abstractmethod
     def mark(self) -> Mark:
         """Mark the point after all the work queued so far, and before all that follows."""
+        raise NotImplementedError
 
-    def share(self, mark: Mark) -> None:  # noqa: B027
-        """Give a mark a second use: it stops one run and starts the next."""
-
-    @abstractmethod
     def between(self, start: Mark, stop: Mark) -> float | None:
         """Milliseconds from `start` to `stop`, or None until the device has passed both."""
+        raise NotImplementedError
 
-    @abstractmethod
     def host_time(self, start: Mark, stop: Mark, queued_at: float) -> float:
-        """When a finished run began on the device, as `perf_counter` would have read.
+        """When a finished run began on the device, by the host's clock.
 
         `queued_at` is just before a start mark was queued, or just after a single command was.
         """
+        raise NotImplementedError
 
-    def continues(self, other: Clock) -> bool:
-        """Whether its marks and `other`'s can be compared."""
-        return self.key == other.key and self.captures is other.captures
+    def in_capture(self, target: object) -> Clock:
+        """Its counterpart for as long as `mark` raises Capturing."""
+        raise NotImplementedError
 
-    def align(self) -> None:  # noqa: B027
+    def align(self) -> None:
         """Prepare for `host_time`."""
 
-    def flush(self) -> None:  # noqa: B027
+    def flush(self) -> None:
         """Make sure that the device will reach the marks."""
 
-    def release(self, marks: Sequence[Mark]) -> None:  # noqa: B027
-        """Give up one use of each mark."""
+    def share(self, mark: Mark) -> None:
+        """Give a mark one more use."""
+
+    def release(self, mark: Mark) -> None:
+        """Give up one use of a mark."""
 
     def must_hold(self, mark: Mark) -> bool:
         """Whether letting go of `mark` before it finishes would block."""
@@ -87,10 +88,6 @@ def remember(clocks: dict[K, weakref.ref[C]], key: K, clock: C) -> C:
 
 def gone() -> None:
     """Stands in for the reference to a clock that was never made."""
-
-
-# A mark that ends one stage and may begin the next, and a host time just before it was queued.
-Boundary = tuple[Clock, Mark, float]
 
 
 def keep_forever(value: object) -> None:

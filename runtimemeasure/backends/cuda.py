@@ -5,14 +5,14 @@ from __future__ import annotations
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from cupy.cuda import get_current_stream
 from cupy.cuda.runtime import eventCreate, eventRecord, getDevice, getDeviceCount, streamIsCapturing
 
 from runtimemeasure.backends import cuda_streams as streams
-from runtimemeasure.backends.clock import Clock, Unreadable, gone, remember
+from runtimemeasure.backends.clock import Capturing, Clock, Unreadable, gone, remember
 from runtimemeasure.backends.cuda_device import CudaError, Device, Event, device_at, elapsed_ms, unreadable
 from runtimemeasure.backends.cuda_graph import STRADDLES, CaptureClock
 from runtimemeasure.backends.cuda_streams import PER_THREAD
@@ -28,8 +28,6 @@ except CudaError as error:
 
 
 class StreamClock(Clock):
-    __slots__ = ("_free", "_is_simple", "_shared", "_stream", "_thread", "device", "handle")
-
     def __init__(self, device: Device, handle: int, stream: object) -> None:
         self.device = device
         self.handle = handle
@@ -37,11 +35,11 @@ class StreamClock(Clock):
         self._thread = thread = threading.get_ident() if handle == PER_THREAD else 0
         self._free, self._shared = device.free, device.shared
         self._is_simple = not (_SEVERAL_DEVICES or thread)
-        self.key = device.index, handle, thread
         name = (
             f"per-thread stream {thread}" if thread else f"stream {handle:#x}" if handle else "default stream"
         )
-        self.track = Track(f"CUDA {name} (GPU {device.index}, {device.name})", "cuda")
+        track = Track(f"CUDA {name} (GPU {device.index}, {device.name})", "cuda")
+        super().__init__((device.index, handle, thread), track)
 
     def mark(self) -> Event:
         try:
@@ -51,7 +49,7 @@ class StreamClock(Clock):
                 if getDevice() != self.device.index:
                     return self.device.call(self.mark)
             if streamIsCapturing(self.handle):
-                raise Unreadable(STRADDLES)
+                raise Capturing(STRADDLES)
             try:
                 event = self._free.pop()
             except IndexError:
@@ -64,9 +62,15 @@ class StreamClock(Clock):
             raise unreadable(error) from None
 
     def share(self, mark: Event) -> None:
-        self._shared.add(mark)
+        self._shared.setdefault(mark, []).append(None)
 
-    between = staticmethod(elapsed_ms)
+    def between(self, start: Event, stop: Event) -> float | None:
+        return elapsed_ms(start, stop)
+
+    def in_capture(self, target: object) -> Clock:
+        if target is None and (current := get_current_stream()).ptr == self.handle:
+            target = current
+        return CaptureClock(self, target, self.device, self.handle)
 
     def host_time(self, start: Event, stop: Event, queued_at: float) -> float:
         began = self.device.host_time(start)
@@ -78,15 +82,14 @@ class StreamClock(Clock):
         except CudaError as error:
             raise unreadable(error) from None
 
-    def release(self, marks: Sequence[Event]) -> None:
-        if not self._shared:
-            self._free += marks
-            return
-        for event in marks:
-            if event in self._shared:
-                self._shared.remove(event)
-            else:
-                self._free.append(event)
+    def release(self, mark: Event) -> None:
+        further_uses = self._shared.get(mark)
+        if further_uses is not None:
+            try:
+                return further_uses.pop()
+            except IndexError:
+                del self._shared[mark]
+        self._free.append(mark)
 
 
 _default_clocks: dict[int, StreamClock] = {}
@@ -108,7 +111,7 @@ def _look_for_torch(device: int) -> int:
 _torch_stream: Callable[[int], int] = _look_for_torch
 
 
-def eager_clock_for(stream: Any) -> StreamClock:
+def clock_for(stream: Any) -> StreamClock:
     device = getDevice() if _SEVERAL_DEVICES else 0
     if stream is not None:
         handle = streams.handle_of(stream)
@@ -130,15 +133,3 @@ def eager_clock_for(stream: Any) -> StreamClock:
     if handle > PER_THREAD and _SEVERAL_DEVICES:
         device = streams.device_of(stream, handle)
     return remember(_clocks, key, StreamClock(device_at(device), handle, stream))
-
-
-def clock_for(stream: Any) -> Clock:
-    clock = eager_clock_for(stream)
-    try:
-        if clock.handle and streamIsCapturing(clock.handle):
-            if stream is None and (current := get_current_stream()).ptr == clock.handle:
-                stream = current
-            return CaptureClock(clock, stream, clock.device, clock.handle)
-    except RuntimeError:
-        pass  # The mark will meet the same error, and drop the run.
-    return clock

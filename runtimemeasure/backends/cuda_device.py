@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from cupy.cuda import runtime
 
+from runtimemeasure import native
 from runtimemeasure.backends.clock import Unreadable, devices_seen
 from runtimemeasure.backends.drift import Offset
 from runtimemeasure.optional import require
@@ -61,8 +61,8 @@ class Device:
         self.name, version = describe(index)
         devices_seen[self.name] = version
         self.free: list[Event] = []
-        # Events with a second use still to be released.
-        self.shared: set[Event] = set()
+        # An item for each further use of an event. Unlike a count, a list can be changed by two threads.
+        self.shared: dict[Event, list[None]] = {}
         self._offset = Offset()
         # An event, its time on the device in ns since the first anchor, and its time on the host in s.
         self._anchor: tuple[Event, int, float] | None = None
@@ -88,13 +88,13 @@ class Device:
 
     def align(self) -> None:
         """Record an anchor event at a known host time, unless the last is recent."""
-        if time.perf_counter() - self._aligned_at < REALIGN_S:
+        if native.now() - self._aligned_at < REALIGN_S:
             return
         self._adopt_anchor()
         if self._next_anchor is None:
             stream = self.idle_stream
             event = self._old_anchors.pop() if self._old_anchors else self.call(runtime.eventCreate)
-            self._aligned_at = now = time.perf_counter()
+            self._aligned_at = now = native.now()
             self.call(runtime.eventRecord, event, stream)
             self._next_anchor = event, now
 

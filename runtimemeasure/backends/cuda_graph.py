@@ -28,11 +28,9 @@ _captured_streams: weakref.WeakValueDictionary[int, object] = weakref.WeakValueD
 class CaptureClock(CapturingClock):
     """A mark is (capture id, serial number of the region that it opens)."""
 
-    __slots__ = ("_device", "_handle", "_stream")
-
     def __init__(self, eager: Clock, stream: object, device: Device, handle: int) -> None:
         driver()
-        self.key, self.track = eager.key, eager.track
+        super().__init__(eager.key, eager.track, captures=True)
         self._stream = stream  # Kept alive.
         self._device = device
         self._handle = handle
@@ -75,8 +73,7 @@ class CaptureClock(CapturingClock):
 
     @staticmethod
     def likely_streams() -> list[Clock]:
-        clocks = map(CUDA.clock_for, [None, *_captured_streams.values()])
-        return [clock for clock in clocks if not clock.captures]
+        return [CUDA.clock_for(stream) for stream in (None, *_captured_streams.values())]
 
     def _no_single_reading(self, *_: object, **__: object) -> NoReturn:
         raise Unreadable("its stream is being captured into a graph")

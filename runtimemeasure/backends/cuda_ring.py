@@ -8,7 +8,6 @@ from __future__ import annotations
 import ctypes
 import functools
 import threading
-import time
 import weakref
 from collections.abc import Callable
 from importlib import resources
@@ -19,6 +18,7 @@ import numpy as np
 from cupy.cuda import runtime
 from numpy.typing import NDArray
 
+from runtimemeasure import native
 from runtimemeasure.backends.clock import Unreadable, keep_forever
 from runtimemeasure.backends.cuda_device import REALIGN_S, Device, checked, driver
 from runtimemeasure.backends.drift import Offset
@@ -108,7 +108,7 @@ class Ring:
     def _read_clock(self) -> None:
         stream = self._device.idle_stream
         self._clock_reading[0] = 0
-        self._aligned_at = time.perf_counter()
+        self._aligned_at = native.now()
         self._launch("read_clock", stream, self._clock_reading.ctypes.data)
 
     def align(self) -> None:
@@ -117,7 +117,7 @@ class Ring:
             if device_ns := int(self._clock_reading[0]) >> 8:
                 host_ns = int(self._aligned_at * 1e9)
                 self._offset_ns = self._offset.at_least(host_ns - device_ns, host_ns)
-                if time.perf_counter() - self._aligned_at > REALIGN_S:
+                if native.now() - self._aligned_at > REALIGN_S:
                     self._read_clock()
 
     def collect(self, everything: bool) -> bool:

@@ -56,11 +56,6 @@ _device_of = functools.cache(_Device)
 class EventClock(Clock):
     """Reads events. A run with no start mark is a single command, timed by its own event."""
 
-    __slots__ = ()
-
-    def __init__(self) -> None:
-        self.key, self.track = None, Track("OpenCL commands", "opencl")
-
     def mark(self) -> cl.Event:
         raise Unreadable("there is no queue to mark")
 
@@ -106,14 +101,12 @@ class EventClock(Clock):
 
 
 class QueueClock(EventClock):
-    __slots__ = ("_device", "_fill_buffer", "_out_of_order", "_queue", "profiles")
-
     def __init__(self, queue: cl.CommandQueue) -> None:
-        self.key = pointer = queue.int_ptr
+        pointer = queue.int_ptr
         # Our own handle, which pyopencl does not warn about once `with queue:` has ended.
         self._queue = cl.CommandQueue.from_int_ptr(pointer)
         self._device = _device_of(self._queue.device)
-        self.track = Track(f"OpenCL queue {pointer:#x} ({self._device.name})", "opencl")
+        super().__init__(pointer, Track(f"OpenCL queue {pointer:#x} ({self._device.name})", "opencl"))
         self._fill_buffer: cl.Buffer | None = None
         properties = self._queue.properties
         self._out_of_order = properties & _OUT_OF_ORDER
@@ -163,7 +156,7 @@ class QueueClock(EventClock):
             return False
 
 
-_ANY_QUEUE = EventClock()
+_ANY_QUEUE = EventClock(None, Track("OpenCL commands", "opencl"))
 _clocks: dict[int, weakref.ref[QueueClock]] = {}
 
 
@@ -174,7 +167,8 @@ def _unreadable(error: cl.Error) -> Unreadable:
 def _queue_clock(queue: Any) -> QueueClock:
     if not isinstance(queue, _cl.CommandQueue):
         raise TimerError(f"Pass a pyopencl CommandQueue, not {type(queue).__name__}.")
-    return _clocks.get(queue.int_ptr, gone)() or remember(_clocks, queue.int_ptr, QueueClock(queue))
+    pointer = queue.int_ptr
+    return _clocks.get(pointer, gone)() or remember(_clocks, pointer, QueueClock(queue))
 
 
 def clock_for(queue: object) -> QueueClock:
@@ -182,9 +176,6 @@ def clock_for(queue: object) -> QueueClock:
     if not clock.profiles:
         raise TimerError(f"The queue has no profiling. Make it with {_REMEDY}.")
     return clock
-
-
-eager_clock_for = clock_for
 
 
 def clock_for_event(event: object, queue: object, likely: Clock | None) -> EventClock:

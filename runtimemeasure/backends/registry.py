@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
 from collections.abc import Callable
 from typing import Any
@@ -16,15 +15,15 @@ class Backend:
         self.name = name
         self.package = package
         self.install = install
-        self.clock_for: Callable[[Any], Clock] = lambda target: self.module.clock_for(target)
-        # The same where no graph is being captured. Elsewhere, its marks are Unreadable.
-        self.eager_clock_for = self.clock_for
+        # Each of these loads the module, whose own function then takes its place.
+        self.clock_for: Callable[[Any], Clock] = lambda target: self.load().clock_for(target)
+        self.clock_for_event: Callable[..., Clock] = lambda *args: self.load().clock_for_event(*args)
 
-    @functools.cached_property
-    def module(self) -> Any:
+    def load(self) -> Any:
         require(self.package, f"The {self.name} backend", self.install)
         module = importlib.import_module(f"runtimemeasure.backends.{self.name}")
-        self.clock_for, self.eager_clock_for = module.clock_for, module.eager_clock_for
+        self.clock_for = module.clock_for
+        self.clock_for_event = getattr(module, "clock_for_event", self.clock_for_event)
         return module
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from typing import Protocol
 
 from runtimemeasure.backends.clock import Clock, Mark
@@ -28,10 +28,7 @@ class ReplayLog(Protocol):
     def collect(self, everything: bool) -> bool: ...
 
 
-class CapturingClock(Clock):
-    __slots__ = ()
-    captures = True
-
+class CapturingClock(Clock, ABC):
     @property
     @abstractmethod
     def log(self) -> ReplayLog: ...

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from runtimemeasure.backends.clock import Clock, Mark
+from runtimemeasure.native import real_time
 
 DEFAULT_TIMEOUT_S = 30.0
 _SPIN_S = 1e-3
@@ -15,16 +16,17 @@ _LONGEST_NAP_S = 1e-3
 def poll(unfinished: Callable[[], object], timeout: float | None) -> bool:
     """Ask until the answer is None, or has stayed the same for `timeout` seconds. True if it is None."""
     state = unfinished()
-    began = progressed = time.monotonic()
+    began = progressed = real_time.perf_counter()
     while state is not None and timeout != 0:
-        now = time.monotonic()
+        now = real_time.perf_counter()
         if timeout is not None and now - progressed >= timeout:
             break
         if now - began > _SPIN_S:
+            # The program's own `sleep`, which may be the one that lets its other greenlets run.
             time.sleep(min((now - began) / 100, _LONGEST_NAP_S))
         before, state = state, unfinished()
         if state != before:
-            progressed = time.monotonic()
+            progressed = real_time.perf_counter()
     return state is None
 
 
@@ -39,4 +41,4 @@ def wait_until_idle(clock: Clock, timeout: float | None) -> None:
     try:
         wait_for(clock, mark, timeout)
     finally:
-        clock.release((mark,))
+        clock.release(mark)

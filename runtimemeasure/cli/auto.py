@@ -9,7 +9,7 @@ from typing import Any
 
 from runtimemeasure.cli.errors import complain
 from runtimemeasure.importing import when_imported
-from runtimemeasure.recording.manager import RuntimeMeasurementsManager
+from runtimemeasure.manager import RuntimeMeasurementsManager
 
 
 def install(manager: RuntimeMeasurementsManager) -> ExitStack:

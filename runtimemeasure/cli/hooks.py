@@ -7,6 +7,7 @@ An error of the program's passes without the wrapper's frame, and an error of ou
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -16,14 +17,16 @@ from pyopencl import _cl
 
 # Loaded before anything is replaced, so that the timers' own commands are not timed.
 import runtimemeasure.backends.opencl  # noqa: F401
+from runtimemeasure.backends.registry import OPENCL
 from runtimemeasure.cli import transfers
 from runtimemeasure.cli.errors import leave_out_this_frame
-from runtimemeasure.recording.adding import add_event, add_event_run
-from runtimemeasure.recording.manager import RuntimeMeasurementsManager
+from runtimemeasure.manager import RuntimeMeasurementsManager
 
 Enqueue = Callable[..., cl.Event]
 
 _FUNCTION_NAME = cl.kernel_info.FUNCTION_NAME
+# How far back to look for the automatic run of a command that the program adds too.
+_RECENT = 64
 
 
 def time_commands(manager: RuntimeMeasurementsManager, undo: ExitStack) -> None:
@@ -39,11 +42,28 @@ def time_commands(manager: RuntimeMeasurementsManager, undo: ExitStack) -> None:
 
 def _let_own_events_be_parents(manager: RuntimeMeasurementsManager, undo: ExitStack) -> None:
     """A command that the program also adds by itself would otherwise count twice."""
-    recorder = manager._recorder
 
     def add_cl_event(name: str, event: object, *, queue: object = None, quantity: float = 0) -> None:
-        if recorder.on:
-            add_event_run(recorder, name, event, queue, quantity, adopt=True)
+        recorder, collector = manager._recorder, manager._collector
+
+        def add_and_adopt() -> bool:
+            others = [*recorder.finished[-_RECENT:], *collector.backlogs.latest(_RECENT)]
+            commands = [run for run in others if run.span and run.span.start is None and not run.counted]
+            twins = [run for run in commands if run.node.timer.name != name and run.span and run.span.stop == event]
+            was_busy = collector.busy
+            try:
+                collector.busy = True  # Neither run may be counted yet.
+                own = recorder.add_event(name, event, queue, quantity)
+                if own is not None and twins:
+                    twin = twins[0]
+                    twin.node, twin.parent = recorder.tree.place(own.node, twin.node.timer.name, OPENCL), None
+                    own.covered_ms = math.inf
+            finally:
+                collector.busy = was_busy
+            return True
+
+        if recorder.on and not collector.lock.call(add_and_adopt, wait=False):
+            recorder.add_event(name, event, queue, quantity)
 
     vars(manager)["add_cl_event"] = add_cl_event
     undo.callback(delattr, manager, "add_cl_event")
@@ -92,7 +112,7 @@ def _timed_kernel(enqueue: Enqueue, manager: RuntimeMeasurementsManager) -> Enqu
         try:
             # For an empty range, pyopencl queues a marker and no kernel.
             if recorder.on and (not allow_empty_ndrange or all(global_work_size)):
-                add_event(recorder, timer_of(kernel.get_info(_FUNCTION_NAME)), event, queue, 0)
+                recorder.add_event(timer_of(kernel.get_info(_FUNCTION_NAME)), event, queue, 0)
         except Exception:
             pass
         return event
@@ -114,7 +134,7 @@ def _timed_transfer(
             # A transfer's own event holds the host's buffer and waits when it is freed, which the program
             # may count on. A plain one does neither.
             if manager._recorder.on:
-                add_event(manager._recorder, name, cl.Event.from_int_ptr(event.int_ptr), queue, size)
+                manager._recorder.add_event(name, cl.Event.from_int_ptr(event.int_ptr), queue, size)
         return event
 
     return timed

@@ -14,7 +14,7 @@ from runtimemeasure.errors import without_warnings
 from runtimemeasure.formats.files import check_can_save
 from runtimemeasure.formats.text import print_report
 from runtimemeasure.processes.autosave import OUTPUT_VARIABLE, save_at_exit
-from runtimemeasure.recording.manager import manager
+from runtimemeasure.manager import manager
 
 
 def run(argv: list[str], is_module: bool, outputs: list[str], auto: bool) -> int:

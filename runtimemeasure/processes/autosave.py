@@ -16,7 +16,7 @@ from runtimemeasure.escaping import printable
 from runtimemeasure.processes import identity
 
 if TYPE_CHECKING:
-    from runtimemeasure.recording.manager import RuntimeMeasurementsManager
+    from runtimemeasure.manager import RuntimeMeasurementsManager
 
 OUTPUT_VARIABLE = "RUNTIMEMEASURE_OUTPUT"
 # What a process that saves tells its descendants: a _Parent, as JSON.

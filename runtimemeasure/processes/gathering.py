@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from runtimemeasure.errors import TimerError, warn
 from runtimemeasure.processes.identity import torch_distributed
-from runtimemeasure.recording.settings import checked_count
+from runtimemeasure.checks import checked_count
 from runtimemeasure.results.report import Report
 
 # A rank's report, or why it has none.

@@ -6,26 +6,28 @@ import contextlib
 
 from runtimemeasure.backends.clock import Clock, Mark, Unreadable
 from runtimemeasure.backends.waiting import poll
+from runtimemeasure.core.runs import Run
 from runtimemeasure.errors import warn
 from runtimemeasure.recording.collector import Collector
-from runtimemeasure.recording.paths import Timer
-from runtimemeasure.recording.recorder import Recorder
-from runtimemeasure.recording.runs import Run
+from runtimemeasure.recording.replays import Replays
+
+_WARNED_LIMIT = 10_000
 
 
-def catch_up(recorder: Recorder, timers: list[Timer], timeout: float | None) -> None:
-    """Collect the runs of `timers`, and warn of those that were dropped or have not finished."""
-    book = recorder.book
-    pending = [run for timer in timers for run in timer.pending_runs()]
-    earlier = [run for timer in list(book.timers.values()) for run in timer.pending_runs()] if pending else []
-    done = _wait(recorder.collector, pending, earlier, timeout, any(timer.captured for timer in timers))
-    for key in list(book.unwarned):
-        name = book.unwarned.pop(key, None)
-        if name is not None and key not in book.warned:
-            book.warned.add(key)
-            warn(f"Timer {name!r} has runs that were dropped because {key[1]}.")
-    if not done and timeout != 0:
-        left = [run.node.timer.name for run in pending if run.open]
+def catch_up(collector: Collector, replays: Replays, name: str | None, timeout: float | None) -> None:
+    """Collect the runs of `name`, or of all, and warn of those that were dropped or have not finished."""
+    collector.collect_all()
+    # A read from a finaliser or a signal handler cannot wait for the collection that it has interrupted.
+    timeout = 0 if collector.lock.call(lambda: collector.busy) else timeout
+    earlier = (timeout != 0 and collector.lock.call(collector.pending_runs)) or []
+    waiting = [run for run in earlier if name in (None, run.node.timer.name)]
+    timer = collector.recorder.tree.timers.get(name or "")
+    has_replays = name is None or (timer is not None and timer.captured)
+    done = timeout == 0 or _wait(collector, replays if has_replays else None, waiting, earlier, timeout)
+    while (warning := collector.lock.call(lambda: _next_warning(collector))) is not None:
+        warn(warning)
+    if not done:
+        left = [run.node.timer.name for run in waiting]
         names = ", ".join(map(repr, list(dict.fromkeys(left))[:5]))
         what = f"{len(left):,} runs are still pending, of {names}" if left else "graph replays may be running"
         warn(
@@ -34,34 +36,53 @@ def catch_up(recorder: Recorder, timers: list[Timer], timeout: float | None) -> 
         )
 
 
+def _next_warning(collector: Collector) -> str | None:
+    book, doubts = collector.book, collector.recorder.doubts
+    if len(book.warned) > _WARNED_LIMIT:
+        book.warned.clear()
+    while book.unwarned:
+        key = next(iter(book.unwarned))
+        name = book.unwarned.pop(key)
+        if key not in book.warned:
+            book.warned.add(key)
+            return f"Timer {name!r} has runs that were dropped because {key[1]}."
+    for name in list(doubts):
+        problem = doubts.pop(name)
+        if (name, "") not in book.warned:
+            book.warned.add((name, ""))
+            return f"A stop was ignored. {problem}"
+    return None
+
+
 def _wait(
-    collector: Collector, runs: list[Run], earlier: list[Run], timeout: float | None, replays: bool
+    collector: Collector, replays: Replays | None, waiting: list[Run], earlier: list[Run], timeout: float | None
 ) -> bool:
-    """Collect until `runs` are done, and with `replays` their likely streams. False on giving up."""
-    waiting = list(runs)
-    marks = _mark_likely_streams(collector) if replays and timeout != 0 else []
+    """Collect until `waiting` is empty and the likely streams of `replays` are idle. False on giving up."""
+    marks = _mark_likely_streams(replays) if replays else []
     unpassed = list(marks)
+    if not waiting and not marks:
+        return True
 
     def unfinished() -> object:
         unpassed[:] = [(clock, mark) for clock, mark in unpassed if not _has_passed(clock, mark)]
         collector.collect_all()
-        waiting[:] = [run for run in waiting if run.open]
+        waiting[:] = [run for run in waiting if not run.counted]
         if not waiting and not unpassed:
             return None
         # Any `earlier` run that finishes is progress. Later ones could go on finishing for ever.
-        earlier[:] = [run for run in earlier if run.open]
-        return len(earlier), len(unpassed), [log.taken for log in list(collector.logs) if unpassed]
+        earlier[:] = [run for run in earlier if not run.counted]
+        return len(earlier), len(unpassed), [log.taken for log in list(replays.logs)] if replays and unpassed else 0
 
     try:
         return poll(unfinished, timeout)
     finally:
         for clock, mark in marks:
-            clock.release((mark,))
+            clock.release(mark)
 
 
-def _mark_likely_streams(collector: Collector) -> list[tuple[Clock, Mark]]:
+def _mark_likely_streams(replays: Replays) -> list[tuple[Clock, Mark]]:
     marks = []
-    for likely_streams in set(collector.logs.values()):
+    for likely_streams in set(replays.logs.values()):
         for clock in likely_streams():
             with contextlib.suppress(Unreadable):
                 marks.append((clock, clock.mark()))

@@ -1,249 +1,223 @@
-"""Runs that are still on a device, and reading them once it is done."""
+"""Taking stopped runs from the core, in batches, and counting each once its device is done with it."""
 
 from __future__ import annotations
 
-import contextlib
-import math
-import time
-from collections import OrderedDict, deque
+import functools
 from collections.abc import Callable
 
-from runtimemeasure.backends.clock import Clock, Mark, Unreadable
-from runtimemeasure.backends.replays import CapturingClock, ReplayLog
-from runtimemeasure.recording.counting import Counter
-from runtimemeasure.recording.paths import Node
-from runtimemeasure.recording.runs import Opening, Run, plain_run
-from runtimemeasure.recording.steps import Steps
-from runtimemeasure.recording.tally import Amounts
+from runtimemeasure import native
+from runtimemeasure.backends.clock import Unreadable
+from runtimemeasure.core.recorder import Recorder
+from runtimemeasure.core.runs import Run, Step
+from runtimemeasure.core.spans import Span
+from runtimemeasure.locking import Lock
+from runtimemeasure.recording.backlogs import Backlogs
+from runtimemeasure.recording.book import Book
+from runtimemeasure.recording.phases import StepLog
+from runtimemeasure.recording.timeline import STEPS
 
 PENDING_LIMIT = 100_000
 TOO_MANY_PENDING = f"{PENDING_LIMIT:,} runs were already waiting for a device"
 
-# A timer call collects once this many runs have been added, or this much time has passed.
-_EVERY_RUNS = 48
+# A timer call collects once this much credit has been spent, or this much time has passed.
+_CREDIT = 256
 _EVERY_S = 0.01
-# It then reads at most this many runs, and gives up after this many that are unfinished.
-_MOST_RUNS = 64
-_MOST_MISSES = 4
-# In a backlog this long, an unfinished command may be stuck in front of finished ones.
-_SUSPECT_BACKLOG = 2048
-
-
-# A plain run just stopped: node, opening, started, stop, stopped, step, amounts, and its Run if it has one.
-Stopped = tuple[Node, Opening, float, Mark, float, int | None, Amounts, Run | None]
 
 
 class Collector:
-    """A plain run waits in the inbox, as a tuple, until the next collection.
+    """Everything here belongs to the holder of `lock`. A timer call never waits for it."""
 
-    Where the host sets the pace it has finished by then, and is counted with no Run ever made. Every other
-    run is a Run in its clock's backlog, and in its timer's `pending`.
-    """
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+        self.lock = Lock()
+        self.book = Book(recorder.tree, StepLog(None), 0)
+        self.backlogs = Backlogs(self._read)
+        # Other sources of runs. Each counts all that it has, or a batch, and says whether more are waiting.
+        self.sources: list[Callable[[bool], bool]] = []
+        # The steps that some name's sum is held back in.
+        self.held_steps: dict[Step, None] = {}
+        # The serial of the latest step whose runs have all been taken, and how many up to it were measured.
+        self.closed = self.measured = 0
+        # Set inside a collection, which a finaliser or a signal handler must not enter again.
+        self.busy = False
+        recorder.collect = self.collect_some
 
-    def __init__(self, counter: Counter, steps: Steps) -> None:
-        self._counter = counter
-        self._steps = steps
-        self.inbox: list[Stopped] = []
-        self._backlogs: OrderedDict[Clock, deque[Run]] = OrderedDict()
-        # Where graphs leave their replays, and how to guess the streams that they run on.
-        self.logs: dict[ReplayLog, Callable[[], list[Clock]]] = {}
-        self._busy = False
-        # The runs in the inbox and in the backlogs.
-        self.size = 0
-        # The size, and the host time, from which a timer call should collect.
-        self.due_size = 1
-        self.due = math.inf
-
-    def add(self, run: Run, clock: Clock, now: float) -> None:
-        if self.inbox:  # A backlog is in the order of its stops.
-            self.empty_inbox()
-        backlog = self._backlog_of(clock)
-        self.size += 1  # Together, so that the backlog cannot be taken away as empty.
-        backlog.append(run)
-        if self.size >= self.due_size or now >= self.due:
-            self.collect_some(run)
-
-    def _backlog_of(self, clock: Clock) -> deque[Run]:
-        while clock not in self._backlogs:
-            self._backlogs.setdefault(clock, deque())
-        return self._backlogs[clock]
-
-    def empty_inbox(self) -> None:
-        """Put every stopped run in its timer's `pending`."""
-        for entry in self.inbox[:]:
-            self._move_to_backlog(entry)
-
-    def _move_to_backlog(self, entry: Stopped) -> None:
-        node, opening, started, stop, stopped, step, amounts, run = entry
-        run = run or plain_run(node, opening)
-        backlog = self._backlog_of(opening[0])
-        if self.inbox and self.inbox[0] is entry:  # Together, and unless another thread has taken it.
-            del self.inbox[0]
-            run.started, run.stop, run.stopped, run.step = started, stop, stopped, step
-            run.host_ms, run.amounts = (stopped - started) * 1e3, amounts
-            node.timer.pending[run] = None
-            backlog.append(run)
-
-    def recent_command(self, event: Mark) -> Run | None:
-        """A pending run of the command that has this event."""
-        self.empty_inbox()
-        for backlog in list(self._backlogs.values()):
-            for index in range(1, min(len(backlog), _MOST_RUNS) + 1):
-                with contextlib.suppress(IndexError):  # Another thread may be collecting.
-                    run = backlog[-index]
-                    if run.open and run.start is None and run.stop == event:
-                        return run
-        return None
-
-    def watch(self, clock: CapturingClock) -> None:
-        self.logs[clock.log] = clock.likely_streams
-        self.due = -math.inf
-
-    def collect_some(self, newest: Run | Stopped | None) -> None:
-        """A bounded amount of collecting. `newest` was only just queued, so it is not asked about."""
-        self._alone(self._collect_some, newest)
+    def collect_some(self, newest: Run | None) -> None:
+        """A bounded amount of reading. `newest` was only just queued, so it is not asked about."""
+        recorder = self.recorder
+        recorder.credit = 0 if recorder.verbose else max(_CREDIT, len(recorder.lanes.all))
+        recorder.due = native.now() + _EVERY_S
+        self.lock.call(functools.partial(self._collect, False, newest), False)
 
     def collect_all(self) -> None:
-        self._alone(self._collect_all)
+        self.lock.call(functools.partial(self._collect, True, None))
 
-    def purge(self) -> None:
-        """Let go of the forgotten runs."""
-        self._alone(self._purge)
-
-    def _alone(self, job: Callable[..., None], *arguments: object) -> None:
-        """Do a job on the backlogs, unless another thread is at one."""
-        # A flag, because Ctrl-C could come between taking a lock and entering `try`.
-        if self._busy:
+    def _collect(self, everything: bool, newest: Run | None) -> None:
+        if self.busy:
             return
-        self._busy = True
-        self.due = math.inf
         try:
-            job(*arguments)
+            self.busy = True
+            self._take_finished()
+            behind = False
+            for source in self.sources:
+                behind |= source(everything)
+            if self.backlogs.drain(everything, newest) or behind:
+                self.recorder.due = 0.0
         finally:
-            self._busy = False
-            # With nothing to wait for, the next run comes here to set the time.
-            self.due_size = self.size + _EVERY_RUNS if self.size else 1
-            if self.due == math.inf and (self.size or self.logs):
-                self.due = time.perf_counter() + _EVERY_S
+            self.busy = False
 
-    def _collect_some(self, newest: Run | Stopped | None) -> None:
-        self._sort_inbox(newest)
-        allowance, misses = _MOST_RUNS, 0
-        for clock in list(self._backlogs):
-            self._backlogs.move_to_end(clock)
-            allowance = self._drain(clock, allowance, newest, thorough=False)
-            misses += clock in self._backlogs
-            if not allowance or misses == _MOST_MISSES:
-                break
-        if (self.logs and self._collect_replays(everything=False)) or not allowance:
-            self.due = -math.inf
+    def _take_finished(self) -> None:
+        """Look at the ended steps, then the open runs, then the stopped ones, so that none slips between."""
+        recorder, finished = self.recorder, self.recorder.finished
+        steps = recorder.ended_steps[:]
+        if steps:
+            for run in recorder.lanes.open_runs():
+                self.hold(run)
+            self.book.closed = steps[-1].serial
+        runs = finished[:]
+        if steps or self.closed:
+            self._hold_out_of_order(runs)
+        self.book.verbose = recorder.verbose
+        for run in runs:
+            if not run.taken:
+                self._take(run)
+        del finished[: len(runs)]
+        for step in steps:
+            if step.serial > self.closed:
+                self._log(step)
+        del recorder.ended_steps[: len(steps)]
 
-    def _sort_inbox(self, newest: Run | Stopped | None) -> None:
-        """Count its runs up to the first that is unfinished, and move the others to their backlogs."""
-        inbox = self.inbox
-        # A run's place in time is needed for the timeline, and for the end of the last step.
-        in_loop, move_the_rest = self._steps.current is not None, self._counter.timeline is not None
-        if len(inbox) > _MOST_RUNS:
-            self.due = -math.inf
-        for entry in inbox[:_MOST_RUNS]:
-            if entry is newest:
-                break
-            node, (clock, _, start, _, parent), started, stop, stopped, step, amounts, run = entry
-            if move_the_rest or run is not None or not (step is None or in_loop):
-                self._move_to_backlog(entry)
-                continue
-            try:
-                ms = clock.between(start, stop)
-            except Unreadable:
-                ms = None  # Its backlog will meet the same error, and drop it.
-            if ms is None:
-                move_the_rest = True
-                self._move_to_backlog(entry)
-            elif inbox and inbox[0] is entry:  # Together, as above.
-                del inbox[0]
-                self.size -= 1
-                if parent is not None:
-                    parent.cover(ms)
-                node.count(ms, (stopped - started) * 1e3, step, stopped, amounts)
-                clock.release((start, stop))
-
-    def _collect_all(self) -> None:
-        self.empty_inbox()
-        for clock, backlog in list(self._backlogs.items()):
-            self._drain(clock, len(backlog), None, thorough=True)
-        self._collect_replays(everything=True)
-
-    def _purge(self) -> None:
-        for clock, backlog in list(self._backlogs.items()):
-            for _ in range(len(backlog)):
-                run = backlog[0]
-                # A forgotten child still counts against its parent's self time.
-                if run.open or (run.parent and run.parent.open) or clock.must_hold(run.stop):
-                    backlog.rotate(-1)
+    def _hold_out_of_order(self, runs: list[Run]) -> None:
+        latest = 0
+        for run in runs:
+            if run.step is not None:
+                if run.step.serial < latest or run.step.serial <= self.closed:
+                    self.hold(run)
                 else:
-                    self.size -= 1
-                    backlog.popleft().release()
-            if not backlog:
-                del self._backlogs[clock]
+                    latest = run.step.serial
 
-    def _drain(self, clock: Clock, allowance: int, newest: Run | Stopped | None, thorough: bool) -> int:
-        """Count the finished runs at the front of a backlog. Return what is left of the allowance."""
-        backlog = self._backlogs[clock]
-        flushed = False
-        while allowance and backlog and (run := backlog[0]) is not newest:
-            allowance -= 1
-            if self._read(run, clock):
-                self.size -= 1
-                backlog.popleft()
-                run.release()
-                continue
-            if not flushed:
-                flushed = True
-                with contextlib.suppress(Unreadable):
-                    clock.flush()
-            # Marks finish in order, but single commands need not.
-            if run.start is not None or not (thorough or len(backlog) > _SUSPECT_BACKLOG):
-                break
-            backlog.rotate(-1)
-            if not thorough:
-                break
-        if not backlog:
-            del self._backlogs[clock]
-        return allowance
+    def hold(self, run: Run) -> None:
+        """Keep its name's sum for its step open until it is counted."""
+        step = run.step
+        if step is None or run.held or run.taken or not step.measured:
+            return
+        if step.serial <= self.closed:
+            run.step = None  # It started in the very moment in which another thread ended the step.
+            return
+        if step.holds is None:
+            step.holds = {}
+            self.held_steps[step] = None
+        step.holds[run.node.timer] = step.holds.get(run.node.timer, 0) + 1
+        run.held = True
 
-    def _read(self, run: Run, clock: Clock) -> bool:
-        """Count or drop a run if the device is done with it, and say whether it was."""
+    def let_go(self, run: Run) -> None:
+        step = run.step
+        if not run.held or step is None or step.holds is None:
+            return
+        run.held = False
+        timer = run.node.timer
+        if step.holds.get(timer, 0) > 1:
+            step.holds[timer] -= 1
+            return
+        step.holds.pop(timer, None)
+        if not step.holds:
+            step.holds = None
+            self.held_steps.pop(step, None)
+
+    def _take(self, run: Run) -> None:
+        span, parent = run.span, run.parent
+        if span is not None and run.cause is None and not run.counted:
+            if self.backlogs.size < PENDING_LIMIT:
+                self._queue(run, span)
+            else:
+                run.cause = TOO_MANY_PENDING
+        if not run.taken:
+            self.book.count(run, run.host_ms)
+            if self.recorder.timeline and span is None:
+                self.book.place(run, run.lane.track, run.started, (run.stopped - run.started) * 1e3)
+            run.taken = True
+            if span is not None and span.clock.must_hold(span.stop):
+                self._queue(run, span)
+            else:
+                self.finish(run)
+        if parent is not None and parent.span is None and not parent.counted:
+            # The children of a dropped run stand in for it.
+            is_lost = span is None and run.cause is not None
+            parent.covered_ms += run.covered_ms + run.overlap_ms if is_lost else run.host_ms
+
+    def _queue(self, run: Run, span: Span) -> None:
+        self.hold(run)
+        self.backlogs.add(run, span.clock)
+        run.taken = True
+        if run.step is not None:
+            run.step.pending += 1
+
+    def _read(self, run: Run, ends_step: bool) -> bool:
+        """Count or drop a run if its device is done with it, and say whether it was."""
+        span, parent = run.span, run.parent
+        if span is None:
+            return True
         try:
-            if (span_ms := clock.between(run.start, run.stop)) is None:
+            whole_ms = span.clock.between(span.start, span.stop)
+            if whole_ms is None or (ms := span.without_gaps_ms(span.stop, whole_ms)) is None:
                 return False
-            ms: float | None = span_ms
-            if run.special and run.segments and (ms := run.segments.total_ms(run.stop)) is None:
-                return False
-            if not run.open:
-                self._counter.count(run, ms or 0.0)
-                return True
-            if self._counter.timeline is not None:
-                self._counter.place(run, clock.track, run.began(clock), span_ms)
-            if run.step is not None or (run.special and run.warmup):
-                self._steps.note_device_work(run, clock, span_ms)
-            self._counter.count(run, ms or 0.0)
+            if not run.counted:
+                self._count_finished(run, span, ms, whole_ms, ends_step)
         except Unreadable as error:
-            run.node.leave_out(run, str(error))
+            run.cause, ms = str(error), 0.0
+            self.book.count(run, ms)
+        run.parent = None
+        if parent is not None and parent.span is not None and parent.span.clock is span.clock:
+            parent.covered_ms += ms
+        if run.step is not None:
+            run.step.pending -= 1
+        self.finish(run)
         return True
 
-    def _collect_replays(self, everything: bool) -> bool:
-        behind = False
-        for log in list(self.logs):
-            if self._counter.timeline is not None:
-                with contextlib.suppress(Unreadable):
-                    log.align()
-            behind |= log.collect(everything)
-        return behind
+    def _count_finished(self, run: Run, span: Span, ms: float, whole_ms: float, ends_step: bool) -> None:
+        if run.overlapping is not None:
+            run.overlap_ms = 0.0
+            for overlap in run.overlapping:
+                overlap_ms = span.clock.between(overlap.start, span.stop) or 0.0
+                run.overlap_ms += overlap.without_gaps_ms(span.stop, overlap_ms) or 0.0
+        step, book = run.step, self.book
+        ends_step = ends_step and step is not None
+        began = span.began() if ends_step or self.recorder.timeline else 0.0
+        book.count(run, ms)
+        if self.recorder.timeline:
+            book.place(run, span.clock.track, began, whole_ms)
+        if ends_step and step is not None and not step.cancelled:
+            step.device_ended = max(step.device_ended, began + whole_ms / 1e3)
+            book.log.device_ended = max(book.log.device_ended, step.device_ended)
+
+    def finish(self, run: Run) -> None:
+        """Let go of all that a counted or forgotten run holds."""
+        if run.held:
+            self.let_go(run)
+        span, overlaps = run.span, run.overlapping
+        run.span = run.parent = run.frame = run.overlapping = None
+        if span is not None:
+            span.release()
+            if overlaps is not None:
+                for overlap in overlaps:
+                    overlap.release()
+
+    def _log(self, step: Step) -> None:
+        book = self.book
+        if not step.cancelled:
+            book.log.add(step)
+            self.measured += step.measured
+        self.closed = step.serial
+        if self.recorder.timeline and book.timeline is not None and step.measured and not step.cancelled:
+            book.timeline.add(-1, STEPS, step.number, step.started, (step.stopped - step.started) * 1e3)
+
+    def pending_runs(self) -> list[Run]:
+        """The runs that have stopped and are still to be counted."""
+        runs = [run for run in self.recorder.finished[:] if not run.taken]
+        return [run for run in runs + self.backlogs.runs() if not run.counted]
 
     def __del__(self) -> None:
         # A private manager that is never read must still return its events to their pool.
-        for _, (clock, _, start, *_), _, stop, *_ in self.inbox:
-            clock.release((start, stop))
-        for backlog in self._backlogs.values():
-            for run in backlog:
-                run.release()
+        for run in self.recorder.finished + self.backlogs.runs():
+            if run.span is not None:
+                run.span.release()

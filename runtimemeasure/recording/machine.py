@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from runtimemeasure import version
+from runtimemeasure import native, version
 from runtimemeasure.backends.clock import devices_seen
 
 _PACKAGES = ("numpy", "pyopencl", "cupy", "torch", "mpi4py")
@@ -35,6 +35,7 @@ def describe() -> dict[str, Any]:
         "drivers": list(dict.fromkeys(list(devices_seen.values()))),
         "versions": {
             "runtimemeasure": version.VERSION,
+            "runtimemeasure build": native.BUILD,
             "python": platform.python_version(),
             **{name: str(number) for name, number in loaded.items() if number},
         },

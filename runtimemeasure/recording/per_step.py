@@ -1,73 +1,82 @@
-"""Each name's time per step, for a step whose device work may end much later."""
+"""A timer's figures in each step, where a step's runs may be counted long after it has ended."""
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Iterable
-
-from runtimemeasure.recording.lanes import Frame
-from runtimemeasure.recording.paths import Book, Timer
-from runtimemeasure.recording.runs import Run
-from runtimemeasure.recording.tally import Series
-from runtimemeasure.results.statistics import NO_VALUES, Statistics
+from runtimemeasure.core.paths import Timer
+from runtimemeasure.core.runs import Step
+from runtimemeasure.recording.series import Series
+from runtimemeasure.recording.tally import Tally
+from runtimemeasure.results.measurement import Sums
+from runtimemeasure.results.statistics import Statistics
 
 
-def settle(timer: Timer, ended: int, open_frames: Iterable[Frame]) -> int:
-    """Move the sums that no run can add to into `per_step`. Return how many ended steps are held back.
+class PerStep:
+    """A step is settled once it has ended and the timer has no unfinished run in it. Until then it has a Tally."""
 
-    `ended` was read before `open_frames`, and the caller holds the book's lock.
-    """
-    steps = [frame.step for frame in open_frames if frame.node.timer is timer]
-    steps += [run.step for run in timer.pending_runs()]
-    held = {step for step in steps if step is not None and step < ended}
-    ledgers = [node.ledger for node in timer.nodes]
-    series = [ledger.per_step for ledger in ledgers]
-    settled = [_settled(ledger.by_step, ended, held) for ledger in ledgers]
-    sums: list[Iterable[float]] = [map(a.by_step.pop, b) for a, b in zip(ledgers, settled, strict=True)]
-    if timer.per_step is not None:
-        together: dict[int, float] = {}
-        for ledger, its_steps in zip(ledgers, settled, strict=True):
-            for step in its_steps:
-                together[step] = together.get(step, 0.0) + ledger.by_step[step]
-        series.append(timer.per_step)
-        sums.append(together.values())
-    # One call moves them all, so that Ctrl-C cannot lose a step between two lists.
-    deque(map(list.extend, [each.values for each in series], sums), maxlen=0)
-    for each in series:
-        if len(each.values) >= each.batch:
-            each.fold()
-    return len(held)
+    __slots__ = ("_parked", "_settled", "_spoilt_steps", "_step", "_sweep_at", "_tally", "_timer")
 
+    def __init__(self, timer: Timer) -> None:
+        self._timer = timer
+        # The step of the latest run, which is nearly always the next run's too, and the other unsettled ones.
+        self._step: Step | None = None
+        self._tally = Tally(None)
+        self._parked: dict[Step, Tally] = {}
+        self._sweep_at = 0
+        self._settled = Tally(Series())
+        self._spoilt_steps = 0
 
-def _settled(by_step: dict[int, float], ended: int, held: set[int]) -> list[int]:
-    steps = sorted(by_step.keys() - held if held else by_step)
-    while steps and steps[-1] >= ended:
-        steps.pop()
-    return steps
+    def tally_of(self, step: Step, closed: int, batch: int) -> Tally:
+        """Steps up to the serial `closed` have ended. Their runs come in order of step, or are held."""
+        latest = self._step
+        if latest is step:
+            return self._tally
+        if step.serial <= closed:
+            closed = step.serial - 1
+        if latest is not None and not self._settle(latest, self._tally, closed, batch):
+            self._parked[latest], self._tally, self._step = self._tally, Tally(None), None
+        self._step = None
+        self._tally.clear()
+        if self._parked:
+            if len(self._parked) >= self._sweep_at:
+                self._sweep(closed, batch)
+            self._tally = self._parked.pop(step, self._tally)
+        self._step = step
+        return self._tally
 
+    def _sweep(self, closed: int, batch: int) -> None:
+        for step, tally in list(self._parked.items()):
+            if self._settle(step, tally, closed, batch):
+                del self._parked[step]
+        self._sweep_at = 2 * len(self._parked) + 8
 
-def statistics(timer: Timer, series: Series, steps: int) -> Statistics:
-    """A name's time in each of `steps` settled steps. Those that it missed count as 0."""
-    # Replays belong to no step, which is not the same as taking no time in each.
-    if not steps or (timer.captured and not series.length):
-        return NO_VALUES
-    return Statistics.merge((series.statistics(), Statistics.zeros(max(0, steps - series.length))))
+    def _settle(self, step: Step, tally: Tally, closed: int, batch: int) -> bool:
+        if step.serial > closed or (step.holds is not None and self._timer in step.holds):
+            return False
+        if tally.spoilt:
+            self._spoilt_steps += not step.cancelled
+        elif not step.cancelled:
+            self._settled.add(tally.total_ms, tally.host_ms, tally.covered_ms, tally.calls, tally.quantity, batch)
+        return True
 
+    def copy(self, closed: int = 0, with_settled: bool = True) -> PerStep:
+        """A copy in which the steps up to `closed` are settled, unless they are held."""
+        copy = PerStep(self._timer)
+        copy._settled, copy._spoilt_steps = self._settled.copy(), self._spoilt_steps
+        copy._parked = {step: tally.copy() for step, tally in self._parked.items()}
+        if self._step is not None:
+            copy._parked[self._step] = self._tally.copy()
+        copy._sweep(closed, 1 << 20)
+        if not with_settled:
+            copy._settled, copy._spoilt_steps = Tally(Series()), 0
+        return copy
 
-def release(frames: Iterable[Frame], ended: int) -> None:
-    """Take open runs out of the ended steps, which are being forgotten."""
-    for frame in frames:
-        if frame.step is not None and frame.step < ended:
-            frame.step = None
+    def is_empty(self) -> bool:
+        """Whether it has no unsettled step."""
+        return self._step is None and not self._parked
 
-
-def forget(book: Book, open_frames: Iterable[Frame], step: int) -> None:
-    """Take every run out of a step that did not happen after all."""
-    with book.lock:
-        pending = [run for timer in book.timers.values() for run in timer.pending_runs()]
-        runs: list[Frame | Run] = [*open_frames, *pending]
-        for run in runs:
-            if run.step == step:
-                run.step = None
-        for node in book.nodes:
-            node.ledger.by_step.pop(step, None)
+    def read(self, closed: int, steps: int, on_host: bool) -> tuple[Statistics, Sums]:
+        """Its time in each of `steps` settled steps, where one that it missed counts as 0, and their sums."""
+        now = self if self.is_empty() else self.copy(closed)
+        known, sums = now._settled.read(on_host)
+        missed = max(0, steps - known.count - now._spoilt_steps)
+        return Statistics.merge((known, Statistics.zeros(missed))), sums

@@ -5,20 +5,10 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from runtimemeasure.recording.interrupts import entered_quietly
-from runtimemeasure.recording.runs import Interval
-from runtimemeasure.recording.tally import BATCH, Series
+from runtimemeasure.core.runs import Step
+from runtimemeasure.recording.series import Series
 
-
-class Step(Interval):
-    """A step is measured, warm-up, or neither: left out of a sample, or begun in a pause."""
-
-    __slots__ = ("lane", "measured", "number", "warmup")
-
-    lane: object
-    number: int
-    measured: bool
-    warmup: bool
+_BATCH = 4096
 
 
 class Phases(NamedTuple):
@@ -32,18 +22,6 @@ class Phases(NamedTuple):
 class StepLog:
     """The steps that have ended since `origin`: the first `enable`, or the last reset."""
 
-    __slots__ = (
-        "device_ended",
-        "durations",
-        "ended",
-        "first_started",
-        "loop_started",
-        "loop_steps",
-        "origin",
-        "outside_s",
-        "seen",
-    )
-
     def __init__(self, origin: float | None) -> None:
         self.origin = origin
         self.durations = Series()
@@ -52,25 +30,18 @@ class StepLog:
         self.first_started = self.loop_started = math.inf
         self.ended = self.device_ended = -math.inf
 
-    @entered_quietly
-    def add(self, step: Step, now: float) -> None:
-        """Log a step that is not in a pause."""
-        started = step.started  # Together, down to the append.
+    def add(self, step: Step) -> None:
+        if step.measured:
+            self.durations.add(step.elapsed_ms(step.stopped), _BATCH)
         if not self.seen:
-            self.first_started = started
+            self.first_started = step.started
         self.seen += 1
         if not step.warmup:
             if not self.loop_steps:
-                self.loop_started = self.ended = started
-            self.outside_s += started - self.ended + step.paused_s
+                self.loop_started = self.ended = step.started
+            self.outside_s += step.started - self.ended + step.paused_s
             self.loop_steps += 1
-        self.ended = now
-        if step.measured:
-            durations = self.durations.values
-            ms = (now - started - step.paused_s) * 1e3
-            durations.append(ms if ms > 0.0 else 0.0)
-            if len(durations) >= BATCH:
-                self.durations.fold()
+        self.ended = step.stopped
 
     def phases(self, now: float, open_step: Step | None, device_is_busy: bool) -> Phases:
         if self.origin is None:
@@ -83,5 +54,5 @@ class StepLog:
         bounds = [self.origin, first, loop, ended, now]
         for index in (3, 2, 1):
             bounds[index] = max(self.origin, min(bounds[index], bounds[index + 1]))
-        startup, warmup, loop, finish = ((bounds[index + 1] - bounds[index]) * 1e3 for index in range(4))
+        startup, warmup, loop, finish = [(bounds[index + 1] - bounds[index]) * 1e3 for index in range(4)]
         return Phases(startup, warmup, loop, finish, max(0.0, min(self.outside_s * 1e3, loop)))

@@ -1,181 +1,132 @@
-"""Turning what a recorder holds into results."""
+"""Turning what a collector holds into a report. The caller holds its lock, and nothing is changed."""
 
 from __future__ import annotations
 
 import math
 import os
-import time
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from runtimemeasure.backends.registry import HOST
+from runtimemeasure.core.paths import Timer
+from runtimemeasure.core.runs import Run
 from runtimemeasure.processes.identity import rank
-from runtimemeasure.recording import machine, per_step, resetting
-from runtimemeasure.recording.catching_up import catch_up
-from runtimemeasure.recording.lanes import Frame
-from runtimemeasure.recording.paths import Node, Timer
-from runtimemeasure.recording.recorder import Recorder
-from runtimemeasure.recording.runs import Run
-from runtimemeasure.recording.settings import checked_timeout
-from runtimemeasure.recording.tally import Ledger
-from runtimemeasure.results.measurement import RuntimeMeasurement, Sums, pool
+from runtimemeasure.recording.book import Account, Ledger
+from runtimemeasure.recording.collector import Collector
+from runtimemeasure.recording.resetting import held_steps
+from runtimemeasure.results.measurement import RuntimeMeasurement, pool
 from runtimemeasure.results.report import ReadOnly, Report, Tree
-from runtimemeasure.results.statistics import Statistics
+from runtimemeasure.results.statistics import NO_VALUES
 
 
-def read(
-    recorder: Recorder,
-    timeout: float | None,
-    metadata: dict[str, Any],
-    name: str | None = None,
-    reset: bool = False,
-) -> Report:
-    """A report of every name, or of `name` alone."""
-    book, steps = recorder.book, recorder.steps
+class Snapshot:
+    """Of every name, or of `name` alone. With `ends_interval`, unfinished runs belong to the next report."""
 
-    def chosen() -> list[Timer]:
-        if name is None:
-            return list(book.timers.values())
-        return [book.timers[name]] if name in book.timers else []
+    def __init__(self, collector: Collector, name: str | None, ends_interval: bool) -> None:
+        self._collector, self._name, self._ends_interval = collector, name, ends_interval
+        self._book = collector.book
+        self._held = held_steps(collector)
+        # In this order, so that a run that stops meanwhile is in one or the other.
+        open_runs = collector.recorder.lanes.open_runs()
+        self._pending = {run: None for run in collector.pending_runs() if name in (None, run.node.timer.name)}
+        self._unfinished: dict[Ledger, list[Run]] = {}
+        for run in dict.fromkeys((*open_runs, *self._pending)):
+            if name in (None, run.node.timer.name) and not run.counted:
+                self._unfinished.setdefault(self._book.ledger_of(run.node), []).append(run)
+        self._by_ledger: dict[Ledger, RuntimeMeasurement] = {}
 
-    # Warnings come first, so that one raised as an error loses nothing to a reset.
-    catch_up(recorder, chosen(), checked_timeout(timeout))
-    undo = None
-    try:
-        with book.lock:
-            steps.reading = True
-            undo = resetting.prepare_undo(recorder) if reset else None
-            report = _snapshot(recorder, chosen(), reset, whole=name is None)
-        if name is None:
-            report = replace(report, user_metadata=ReadOnly(metadata), machine=ReadOnly(machine.describe()))
-    except BaseException:
-        if undo is not None:
-            undo()
-        raise
-    finally:
-        steps.reading = False
-    return report
+    def report(self, now: float) -> Report:
+        book, name, log = self._book, self._name, self._book.log
+        timers = list(book.accounts) if name is None else list(filter(None, [book.tree.timers.get(name)]))
+        by_timer = {timer: self._read_name(timer, book.accounts.get(timer)) for timer in timers}
+        shown = self._with_parents([ledger for ledger, m in self._by_ledger.items() if _has_runs(m)])
+        for ledger in shown:
+            if ledger not in self._by_ledger:
+                empty = RuntimeMeasurement(ledger.node.timer.name, ledger.node.backend.name)
+                self._by_ledger[ledger] = by_timer[ledger.node.timer] = empty
+        named = dict.fromkeys([ledger.node.timer for ledger in shown] if name is None else by_timer)
+        in_loop = any(run.step is not None and run.span is not None for run in self._pending)
+        paths = [ledger.node.path for ledger in book.ledgers] if book.timeline and name is None else None
+        return Report(
+            by_name=ReadOnly((timer.name, by_timer[timer]) for timer in named),
+            tree=Tree.in_order({ledger.node.path: self._by_ledger[ledger] for ledger in shown}),
+            steps=log.durations.statistics(),
+            steps_seen=log.seen,
+            loop_steps=log.loop_steps,
+            **log.phases(now, self._collector.recorder.step, in_loop)._asdict(),
+            was_enabled=log.origin is not None,
+            rank=rank(),
+            pid=os.getpid(),
+            timeline=book.timeline.read(paths, log.origin or 0.0) if book.timeline and paths is not None else None,
+        )
 
+    def _with_parents(self, ledgers: list[Ledger]) -> list[Ledger]:
+        """In the order in which their paths were first used."""
+        found: set[Ledger] = set()
+        for ledger in ledgers:
+            node = ledger.node
+            while node.parent is not None and node.ledger not in found:
+                found.add(node.ledger)
+                node = node.parent
+        return sorted(found, key=lambda ledger: ledger.node.index)
 
-def _snapshot(recorder: Recorder, timers: list[Timer], reset: bool, whole: bool) -> Report:
-    book, steps = recorder.book, recorder.steps
-    now = time.perf_counter()
-    ended, measured, log, open_step = steps.count, steps.measured, steps.log, steps.current
-    timeline = recorder.counter.slices
-    if reset:
-        resetting.begin_interval(recorder, now)
-    frames: dict[Timer, list[Frame]] = {}
-    for frame in recorder.lanes.open_frames():
-        frames.setdefault(frame.node.timer, []).append(frame)
-    in_loop = any(run.step is not None for timer in timers for run in timer.pending_runs())
-    by_name: dict[Timer, RuntimeMeasurement] = {}
-    by_node: dict[Node, RuntimeMeasurement] = {}
-    for timer in timers:
-        its_frames = frames.get(timer, [])
-        settled = measured - per_step.settle(timer, ended, its_frames)
-        by_name[timer] = _read_timer(timer, its_frames, settled, reset, by_node)
-    shown = _with_parents(node for node, measurement in by_node.items() if _has_runs(measurement))
-    for node in shown:
-        if node not in by_node:
-            by_node[node] = by_name[node.timer] = RuntimeMeasurement(node.timer.name, node.backend.name)
-    names = {node.timer for node in shown}
-    return Report(
-        by_name=ReadOnly((timer.name, m) for timer, m in by_name.items() if timer in names or not whole),
-        tree=Tree.in_order({node.path: by_node[node] for node in sorted(shown, key=lambda node: node.index)}),
-        steps=log.durations.statistics(),
-        steps_seen=log.seen,
-        loop_steps=log.loop_steps,
-        **log.phases(now, open_step, in_loop)._asdict(),
-        was_enabled=log.origin is not None,
-        rank=rank(),
-        pid=os.getpid(),
-        timeline=timeline.read(book.nodes, log.origin or 0.0) if timeline and whole else None,
-    )
+    def _read_name(self, timer: Timer, account: Account | None) -> RuntimeMeasurement:
+        if account is None or not account.ledgers:
+            return RuntimeMeasurement(timer.name, (timer.backend or HOST).name, timer.family, timer.unit)
+        ledgers = account.ledgers
+        steps = self._collector.measured - self._held[timer] - account.steps_before
+        parts = [self._read_path(ledger, steps) for ledger in ledgers]
+        self._by_ledger.update(zip(ledgers, parts, strict=True))
+        if account.per_step is None:
+            return parts[0]
+        per_step, in_steps = account.per_step.read(self._collector.closed, steps, timer.backend is HOST)
+        return replace(
+            pool(parts),
+            first_ms=min(ledgers, key=lambda ledger: ledger.first_started).first_ms,
+            last_ms=max(ledgers, key=lambda ledger: (ledger.last_stopped, ledger.last_serial)).last_ms,
+            runs_ms=self._numbered(ledgers),
+            per_step=per_step,
+            in_steps=in_steps,
+        )
+
+    def _read_path(self, ledger: Ledger, steps: int) -> RuntimeMeasurement:
+        node = ledger.node
+        runs, sums = ledger.tally.read(node.backend is HOST)
+        per_step, in_steps = ledger.per_step.read(self._collector.closed, steps, node.backend is HOST)
+        unfinished = self._unfinished.get(ledger, ())
+        pending = sum(run in self._pending for run in unfinished)
+        return RuntimeMeasurement(
+            name=node.timer.name,
+            backend=node.backend.name,
+            family=node.timer.family,
+            unit=node.timer.unit,
+            runs=runs,
+            first_ms=ledger.first_ms,
+            last_ms=ledger.last_ms,
+            runs_ms=self._numbered([ledger]),
+            host_ms=sums.host_ms,
+            self_ms=sums.self_ms,
+            calls=sums.calls,
+            quantity=sums.quantity,
+            drop_causes=tuple(ledger.drops.items()),
+            pending=pending,
+            open=len(unfinished) - pending,
+            warmup_count=ledger.warmup_count,
+            per_step=NO_VALUES if node.timer.captured and not per_step.total_ms else per_step,
+            in_steps=in_steps,
+        )
+
+    def _numbered(self, ledgers: list[Ledger]) -> tuple[float, ...]:
+        """An unfinished run keeps its place among the finished ones."""
+        if not any(ledger.numbered for ledger in ledgers):
+            return ()
+        pairs = np.concatenate([ledger.numbered[:] for ledger in ledgers]).reshape(-1, 2)
+        last = 0 if self._ends_interval else pairs[:, 0].max()
+        unfinished = [run for ledger in ledgers for run in self._unfinished.get(ledger, ()) if not run.warmup]
+        pairs = np.vstack([pairs, *((run.number, math.nan) for run in unfinished if 0 < run.number < last)])
+        return tuple(pairs[pairs[:, 0].argsort(), 1].tolist())
 
 
 def _has_runs(m: RuntimeMeasurement) -> bool:
     return bool(m.count or m.drop_causes or m.pending or m.open or m.warmup_count or m.per_step.total_ms)
-
-
-def _with_parents(nodes: Iterable[Node]) -> set[Node]:
-    found: set[Node] = set()
-    for node in nodes:
-        while node.parent is not None and node not in found:
-            found.add(node)
-            node = node.parent
-    return found
-
-
-def _read_timer(
-    timer: Timer, frames: list[Frame], settled: int, reset: bool, by_node: dict[Node, RuntimeMeasurement]
-) -> RuntimeMeasurement:
-    """Return the name's measurement, and put each of its paths' in `by_node`."""
-    steps, its_per_step, last_ms = settled - timer.steps_before, timer.per_step, timer.last_ms
-    ledgers = (
-        resetting.take_ledgers(timer, frames, settled) if reset else [node.ledger for node in timer.nodes]
-    )
-    # In this order, so that a run that stops meanwhile is in one or the other.
-    open_runs = [frame.run for frame in frames if frame.run]
-    pending = timer.pending_runs()
-    pending_on = Counter(run.node for run in pending)
-    # An unfinished numbered run keeps its place, unless a reset moves it to the next report.
-    unfinished = [] if reset else open_runs + pending
-    gaps = [run for run in unfinished if run.special and run.numbered and not run.warmup]
-    for node, ledger in zip(timer.nodes, ledgers, strict=True):
-        by_node[node] = _read_path(
-            node,
-            ledger,
-            runs_ms=_numbered([ledger], [run for run in gaps if run.node is node]),
-            per_step=per_step.statistics(timer, ledger.per_step, steps),
-            pending=pending_on[node],
-            open=sum(frame.node is node for frame in frames),
-        )
-    if not ledgers:
-        backend = timer.backend or HOST
-        return RuntimeMeasurement(timer.name, backend.name, timer.definition.family, timer.definition.unit)
-    if its_per_step is None:
-        return by_node[timer.nodes[0]]
-    whole = pool([by_node[node] for node in timer.nodes])
-    return replace(
-        whole,
-        first_ms=min(ledgers, key=lambda ledger: ledger.first_order).first_ms,
-        last_ms=last_ms if whole.count else math.nan,
-        runs_ms=_numbered(ledgers, gaps),
-        per_step=per_step.statistics(timer, its_per_step, steps),
-    )
-
-
-def _read_path(node: Node, ledger: Ledger, **unfinished: Any) -> RuntimeMeasurement:
-    outside, inside = ledger.outside_steps.statistics(), ledger.in_steps.statistics()
-    in_steps = ledger.in_steps.sums(inside, node.backend is HOST)
-    sums = Sums.add([ledger.outside_steps.sums(outside, node.backend is HOST), in_steps])
-    return RuntimeMeasurement(
-        name=node.timer.name,
-        backend=node.backend.name,
-        family=node.timer.definition.family,
-        unit=node.timer.definition.unit,
-        runs=Statistics.merge((outside, inside)),
-        first_ms=ledger.first_ms,
-        last_ms=ledger.last_ms,
-        host_ms=sums.host_ms,
-        self_ms=sums.self_ms,
-        calls=sums.calls,
-        quantity=sums.quantity,
-        drop_causes=tuple(ledger.drops.items()),
-        warmup_count=ledger.warmup_count,
-        in_steps=in_steps,
-        **unfinished,
-    )
-
-
-def _numbered(ledgers: list[Ledger], unfinished: list[Run]) -> tuple[float, ...]:
-    if not any(ledger.numbered for ledger in ledgers):
-        return ()
-    pairs = np.concatenate([ledger.numbered[:] for ledger in ledgers]).reshape(-1, 2)
-    last = pairs[:, 0].max()
-    pairs = np.vstack([pairs, *((run.order, math.nan) for run in unfinished if run.order < last)])
-    return tuple(pairs[pairs[:, 0].argsort(), 1].tolist())

@@ -1,126 +1,110 @@
-"""Forgetting: a reset, the start of a new interval, and a fork."""
+"""Forgetting: a reset, the start of a new interval, and a fork. The caller holds the collector's lock."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable
+from collections import Counter
 
 import numpy as np
 
-from runtimemeasure.backends.clock import keep_forever
-from runtimemeasure.recording import per_step
-from runtimemeasure.recording.lanes import Frame
-from runtimemeasure.recording.paths import Timer
+from runtimemeasure import native
+from runtimemeasure.core import paths
+from runtimemeasure.core.paths import Timer, Tree
+from runtimemeasure.core.runs import Run
+from runtimemeasure.recording.book import Account, Book
+from runtimemeasure.recording.collector import Collector
 from runtimemeasure.recording.phases import StepLog
-from runtimemeasure.recording.recorder import Recorder
-from runtimemeasure.recording.settings import UNDEFINED
-from runtimemeasure.recording.tally import Ledger, Series
 from runtimemeasure.recording.timeline import TimelineRecorder
 
 
-def begin_interval(recorder: Recorder, now: float) -> None:
-    """Restart the wall clock, the steps and the timeline."""
-    steps, counter = recorder.steps, recorder.counter
-    steps.log = StepLog(now if recorder.enabled or steps.log.origin is not None else None)
-    recorder.book.steps_before = steps.measured
-    counter.slices = counter.timeline = counter.timeline and TimelineRecorder()
+def held_steps(collector: Collector) -> Counter[Timer]:
+    """For each name, the ended steps that are waiting for one of its runs."""
+    ended = [step for step in collector.held_steps if step.serial <= collector.closed and not step.cancelled]
+    return Counter(timer for step in ended for timer in step.holds or ())
 
 
-def take_ledgers(timer: Timer, open_frames: list[Frame], steps_before: int) -> list[Ledger]:
-    """Give a name's paths new ledgers, which carry on the sums of unsettled steps, and return the old."""
-    # Only a special run can become the first.
-    for run in timer.pending_runs():
-        run.make_special()
-    for frame in open_frames:
-        frame.detail()
-    taken = []
-    for node in timer.nodes:
-        fresh = Ledger()
-        fresh.by_step = node.ledger.by_step
-        taken.append(node.ledger)
-        node.ledger = fresh
-        node.review()
-    timer.per_step = timer.per_step and Series()
-    timer.steps_before = steps_before
-    return taken
+def next_interval(collector: Collector, now: float) -> Book:
+    """A book that starts at `now`, with the sums of the steps that are not settled. Nothing is changed yet."""
+    old, closed = collector.book, collector.closed
+    book = _empty_book(collector, now)
+    book.warned, book.unwarned = old.warned, old.unwarned
+    for timer, held in held_steps(collector).items():
+        book.accounts[timer] = Account(collector.measured - held)
+    for timer, account in old.accounts.items():
+        for ledger in account.ledgers:
+            if not ledger.per_step.is_empty() and not (rest := ledger.per_step.copy(closed, False)).is_empty():
+                book.ledger_of(ledger.node).per_step = rest
+        if account.per_step is not None and timer in book.accounts and book.accounts[timer].per_step is not None:
+            book.accounts[timer].per_step = account.per_step.copy(closed, False)
+    return book
 
 
-def prepare_undo(recorder: Recorder) -> Callable[[], None]:
-    """A function that puts back what a report is about to take, should it never reach its caller."""
-    book, steps, counter = recorder.book, recorder.steps, recorder.counter
-    whole = steps.log, book.steps_before, counter.slices, counter.timeline
-    timers = [(timer, timer.per_step, timer.steps_before) for timer in book.timers.values()]
-    ledgers = [(node, node.ledger) for node in book.nodes]
-
-    def undo() -> None:
-        with book.lock:
-            steps.log, book.steps_before, counter.slices, counter.timeline = whole
-            for timer, series, steps_before in timers:
-                timer.per_step, timer.steps_before = series, steps_before
-            for node, ledger in ledgers:
-                later, node.ledger = node.ledger, ledger
-                if later is not ledger:
-                    ledger.absorb(later)
-
-    return undo
+def _empty_book(collector: Collector, now: float) -> Book:
+    """Its tree has only the names with something worth keeping, so a program can go on making up new ones."""
+    recorder, old = collector.recorder, collector.book
+    timers = list(old.tree.timers.copy().values())
+    warmed_up = [timer for timer in timers if timer.warmups_served][-paths.PATH_LIMIT :]
+    kept = [timer for timer in timers if timer.definition or timer.captured] + warmed_up
+    log = StepLog(now if recorder.enabled or old.log.origin is not None else None)
+    book = Book(Tree({timer.name: timer for timer in kept}), log, collector.measured)
+    book.closed = old.closed
+    book.timeline = TimelineRecorder() if recorder.timeline else None
+    return book
 
 
-def reset(recorder: Recorder, name: str | None) -> None:
-    book, steps = recorder.book, recorder.steps
-    recorder.collector.collect_all()  # Replays that have finished belong before the reset.
-    with book.lock:
-        timers = [timer for timer in book.timers.values() if name is None or timer.name == name]
-        frames = [frame for frame in recorder.lanes.open_frames() if name is None or frame.name == name]
-        per_step.release(frames, steps.count)
-        for timer in timers:
-            for run in timer.pending_runs():
-                run.forget()
-            for ledger in take_ledgers(timer, [], steps.measured):
-                ledger.by_step.clear()
-        for frame in frames:
-            frame.detail()
-        book.unwarned = {key: who for key, who in book.unwarned.items() if name is not None and who != name}
-        book.warned = {key for key in book.warned if name is not None and key[0] != name}
-        if name is None:
-            begin_interval(recorder, time.perf_counter())
-            _replant(recorder)
-        elif recorder.counter.slices is not None:
-            paths = [node.index for timer in timers for node in timer.nodes]
-            recorder.counter.slices.forget(lambda slices: np.isin(slices["path"], paths))
-    recorder.collector.purge()
+def turn_to(collector: Collector, book: Book) -> None:
+    """Count in `book` from now on."""
+    recorder = collector.recorder
+    bases = [lane.base for lane in recorder.lanes.all.copy().values()]
+    for run in (*bases, *recorder.lanes.open_runs(), *collector.pending_runs()):
+        run.node = book.tree.current(run.node)
+    collector.book, recorder.tree = book, book.tree
 
 
-def _replant(recorder: Recorder) -> None:
-    """Start a new tree of paths, with only the open timers in it."""
-    book = recorder.book
-    book.clear()
-    recorder.host_scopes, recorder.cuda_scopes = {}, {}
-    recorder.lanes.root = book.root
-    for lane in list(recorder.lanes.all):
-        for frame in (lane.base, *lane.stack(), *lane.strays):
-            frame.children = {}
-            frame.node = book.current(frame.node)
-            if frame.run is not None:
-                frame.run.node = book.stand_in(frame.name) if frame.node is book.beyond_limit else frame.node
+def reset_all(collector: Collector) -> None:
+    _forget_unfinished(collector, None)
+    book = _empty_book(collector, native.now())
+    for timer in collector.book.tree.timers.copy().values():
+        timer.backend = timer.backend if timer.captured else None
+    turn_to(collector, book)
 
 
-def start_afresh_in_child(recorder: Recorder) -> None:
-    """A forked child keeps the settings and definitions, and none of its parent's runs."""
-    book, lanes, steps, counter = recorder.book, recorder.lanes, recorder.steps, recorder.counter
-    # The parent's events never finish here, and freeing one can block.
-    keep_forever((recorder.collector, lanes))
-    recorder.begin_empty()
-    # Ending what the parent had begun is no misuse.
-    recorder.steps.skipped = steps.skipped or steps.current is not None
-    for lane in lanes.all:
-        recorder.paused_in_parent |= lane.pauses > 0
-        for frame in (*lane.stack(), *lane.strays):
-            frame.retire()
-            frame.open = False
-            recorder.skipped = True
-    steps.current = None
-    for name, timer in book.timers.items():
-        if timer.definition is not UNDEFINED:
-            recorder.book.timer(name).definition = timer.definition
-    recorder.counter.keep_timeline(counter.timeline is not None)
-    recorder.set_enabled(recorder.enabled)
+def reset_name(collector: Collector, name: str) -> None:
+    book = collector.book
+    if (timer := book.tree.timers.get(name)) is None:
+        return
+    _forget_unfinished(collector, timer)
+    account = book.accounts.setdefault(timer, Account(0))
+    for ledger in account.ledgers:
+        ledger.clear()
+    account.per_step = account.ledgers[0].per_step.copy() if account.per_step else None
+    account.steps_before = collector.measured
+    book.unwarned = {key: who for key, who in book.unwarned.items() if who != name}
+    book.warned = {key for key in book.warned if key[0] != name}
+    if book.timeline is not None:
+        indices = [ledger.index for ledger in account.ledgers]
+        book.timeline.forget(lambda slices: np.isin(slices["path"], indices))
+
+
+def _forget_unfinished(collector: Collector, timer: Timer | None) -> None:
+    """Forget the pending runs of `timer`, or of all, and take the open ones out of the ended steps."""
+    for run in collector.recorder.lanes.open_runs():
+        if timer in (None, run.node.timer) and run.step is not None and run.step.serial <= collector.closed:
+            collector.let_go(run)
+            run.step = None
+    for run in collector.pending_runs():
+        if timer in (None, run.node.timer):
+            run.counted = True
+            collector.let_go(run)
+
+    def discard(run: Run) -> bool:
+        # A forgotten child still counts against its parent's self time.
+        is_needed = run.parent is not None and run.parent.span is not None and not run.parent.counted
+        if not run.counted or is_needed or (run.span is not None and run.span.clock.must_hold(run.span.stop)):
+            return False
+        if run.step is not None:
+            run.step.pending -= 1
+        collector.finish(run)
+        return True
+
+    if not collector.busy:
+        collector.backlogs.remove(discard)

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import struct
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from runtimemeasure.recording.paths import Node
-from runtimemeasure.results.timeline import NONE, SLICE, Timeline, Track
+from runtimemeasure import native
+from runtimemeasure.results.timeline import SLICE, Path, Timeline, Track
 
 LIMIT = 1_000_000
 STEPS = Track("Steps", "host")
@@ -34,12 +33,12 @@ class TimelineRecorder:
         self._tracks: list[Track] = []
         self._rows: dict[str, int] = {}
 
-    def add(self, path: int, track: Track, step: int | None, started: float, ms: float) -> None:
+    def add(self, path: int, track: Track, step: int, started: float, ms: float) -> None:
         try:
             row = self._rows[track[0]]
         except KeyError:
             row = self._add_track(track)
-        self._chunk += _pack(path, row, NONE if step is None else step, started, ms)
+        self._chunk += _pack(path, row, step, started, ms)
         if len(self._chunk) >= _CHUNK_BYTES:
             self._chunk = bytearray()
             self._chunks.append(self._chunk)
@@ -47,9 +46,8 @@ class TimelineRecorder:
     def _add_track(self, track: Track) -> int:
         if len(self._tracks) >= _TRACK_LIMIT:
             track = Track(f"Further {track.backend} tracks", track.backend)
-        row = len(self._tracks)
-        if track.name not in self._rows:  # Together.
-            self._rows[track.name] = row
+        if track.name not in self._rows:
+            self._rows[track.name] = len(self._tracks)
             self._tracks.append(track)
         return self._rows[track.name]
 
@@ -58,13 +56,13 @@ class TimelineRecorder:
             slices = np.frombuffer(bytes(chunk), SLICE)
             chunk[: slices.nbytes] = slices[~unwanted(slices)].tobytes()
 
-    def read(self, nodes: Sequence[Node], origin: float) -> Timeline:
+    def read(self, paths: Sequence[Path], origin: float) -> Timeline:
         slices = np.frombuffer(b"".join(list(self._chunks)), SLICE)[-LIMIT:].copy()
         slices["start_ms"] = (slices["start_ms"] - origin) * 1e3
         slices.flags.writeable = False
         return Timeline(
             slices,
-            paths=tuple(node.path for node in nodes),
+            paths=tuple(paths),
             tracks=tuple(self._tracks),
-            origin_unix_s=time.time() - (time.perf_counter() - origin),
+            origin_unix_s=native.real_time.time() - (native.now() - origin),
         )

@@ -90,6 +90,13 @@ def advance():
             busy.discard(stream)
 
 
+def run_commands(count):
+    """For a test that replaces `advance`: run up to `count` commands on each stream, back to back."""
+    for stream in list(busy):
+        for _ in range(min(count, len(stream.commands))):
+            stream.free_at_ns = stream.commands.popleft()[1](stream.free_at_ns)
+
+
 def api(function):
     @functools.wraps(function)
     def call(*args, **kwargs):

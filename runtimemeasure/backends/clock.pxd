@@ -1,0 +1,10 @@
+cdef class Clock:
+    cdef object __weakref__
+    cdef readonly object key, track
+    cdef readonly bint captures
+    cpdef object mark(self)
+    cpdef object between(self, start, stop)
+    cpdef double host_time(self, start, stop, double queued_at) except? -1
+    cpdef void align(self)
+    cpdef void share(self, mark)
+    cpdef void release(self, mark)

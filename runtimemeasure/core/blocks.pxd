@@ -1,0 +1,22 @@
+cimport cython
+from runtimemeasure cimport native
+from runtimemeasure.core cimport frames
+from runtimemeasure.core.recorder cimport Recorder, Stage
+
+cdef dict _stand_ins
+
+cdef class Block(Stage):
+    cdef readonly Recorder _recorder
+    cdef unsigned long thread
+    cdef bint inside, _was_shared
+    cdef object _key, offered, _guard
+    cdef void prepare(self, Recorder recorder)
+    cpdef Block copy(self)
+    cdef void begin(self)
+    cdef void end(self)
+    @cython.locals(entry=Block)
+    cpdef Block claim(self)
+    cpdef Block enter(self)
+    cpdef void leave(self)
+    @cython.locals(entry=Block)
+    cdef Block _entry_to_leave(self)

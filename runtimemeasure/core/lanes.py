@@ -1,0 +1,184 @@
+"""The timers that each thread of control has open."""
+
+from __future__ import annotations
+
+import weakref
+from collections import deque
+from collections.abc import Callable
+from contextvars import ContextVar, copy_context
+from types import FrameType
+
+from runtimemeasure import native
+from runtimemeasure.backends.clock import gone
+from runtimemeasure.core import owners
+from runtimemeasure.core.frames import is_suspended
+from runtimemeasure.core.owners import Owner
+from runtimemeasure.core.paths import Node, Timer
+from runtimemeasure.core.runs import Run
+from runtimemeasure.core.spans import Span
+from runtimemeasure.results.timeline import Track
+
+# Ended threads and tasks whose open timers can still be stopped from elsewhere.
+ORPHAN_LIMIT = 1000
+
+
+class Lane:
+    """A chain of runs, from the latest to start down to `base`.
+
+    Only its owner adds to it. A stop, from anywhere, just marks its run as closed, and walks pass over it.
+    """
+
+    __slots__ = (
+        *("base", "context", "is_task", "owner", "pauses", "published", "skipped", "sponsor", "starts", "thread"),
+        *("top", "track"),
+    )  # fmt: skip
+
+    def __init__(self, owner: Owner, node: Node) -> None:
+        self.owner = owner
+        self.is_task = owner.is_task
+        self.track = Track(owner.label, "host")
+        self.base = self.top = self.published = Run().prepare(self, node, None, None)
+        self.base.open = self.base.counted = True
+        self.starts = self.pauses = 0
+        # The latest skipped starts, whose stops must not close another lane's run.
+        self.skipped: deque[str] = deque(maxlen=32)
+        # Finds the lane that it is working for just now, whose open timer is the parent of its outermost.
+        self.sponsor: Callable[[], Lane | None] | None = None
+        # Where its owner was last seen. For a task that is not enough to go by, so they stay unset.
+        self.context: Callable[[], object] = gone
+        self.thread = 0
+
+    def innermost(self) -> Run:
+        """The parent of a run that starts now."""
+        run = self.top
+        while not run.open or run.stranded or (run.frame is not None and run.is_set_aside()):
+            run = run.below
+        if self.sponsor is not None and not run.order and (other := self.sponsor()) is not None:
+            return other.innermost()
+        return run
+
+    def latest_of(self, timer: Timer) -> Run | None:
+        run = self.top
+        while run.order:
+            if run.node.timer is timer and run.open:
+                return run
+            run = run.below
+        return None
+
+    def twin(self, run: Run, span: Span | None, scoped: bool, frame: FrameType | None) -> Run | None:
+        """The run that a new start repeats or replaces, from `run` down, of its name and on `span`'s clock."""
+        timer = run.node.timer
+        while run.order:
+            if run.node.timer is timer and run.open:
+                if run.frame is not None and run.frame is not frame and is_suspended(run.frame):
+                    timer.interleaves = True
+                elif is_on_clock(run, span) and not (scoped and run.stranded):
+                    return run
+                run.contested = True
+            run = run.below
+        return None
+
+    def open_runs(self) -> list[Run]:
+        """The latest first."""
+        runs = []
+        run = self.top
+        while run.order:
+            if run.open:
+                runs.append(run)
+            run = run.below
+        return runs
+
+    def depth(self, below: Run | None = None) -> int:
+        """How many timers are around this point, or were around the start of `below`."""
+        runs = [run for run in self.open_runs() if below is None or run.order < below.order]
+        depth = len([run for run in runs if not (run.stranded or run.is_set_aside())])
+        other = self.sponsor and self.sponsor()
+        return depth + other.depth() if other else depth
+
+
+def is_on_clock(run: Run, span: Span | None) -> bool:
+    own = run.span
+    return span is None or (own is not None and own.clock.key == span.clock.key)
+
+
+class Lanes:
+    """One manager's lanes. `drop` ends a run whose owner is long gone."""
+
+    def __init__(self, root: Callable[[], Node], drop: Callable[[Run, str], None]) -> None:
+        self._root = root
+        self._drop = drop
+        self.all: dict[Owner, Lane] = {}
+        self._latest: Lane | None = None
+        # A task's innermost run, which the tasks that it creates inherit.
+        self._published: ContextVar[Run] = ContextVar("runtimemeasure_open_run")
+        self._sweep_at = 16
+
+    def current(self) -> Lane:
+        lane = self._latest
+        if lane is not None and lane.context() is native.context() and lane.thread == native.thread_id():
+            return lane
+        owner = owners.current()
+        lane = self.all.get(owner) or self._add(owner)
+        if not lane.is_task:
+            lane.context, lane.thread = weakref.ref(native.context()), native.thread_id()
+            self._latest = lane
+        return lane
+
+    def publish(self, lane: Lane) -> None:
+        """Let the tasks that `lane`'s creates from now on inherit its open path."""
+        lane.published = lane.innermost()
+        # Python 3.11 frees a context's contents in the middle of `set`, if a finaliser there sets one too.
+        _kept = copy_context()
+        self._published.set(lane.published)
+
+    def _add(self, owner: Owner) -> Lane:
+        lane = Lane(owner, self._inherited_place() if owner.is_task else self._root())
+        for rule in () if owner.is_task else owners.sponsor_rules:
+            if (sponsor := rule()) is not None:
+                lane.sponsor = _Sponsor(self.all, sponsor)
+        lane = self.all.setdefault(owner, lane)
+        if len(self.all) >= self._sweep_at:
+            self.sweep()
+        return lane
+
+    def _inherited_place(self) -> Node:
+        run = self._published.get(None)
+        if run is None:
+            thread = self.all.get(owners.of_thread())
+            return self._root() if thread is None else thread.innermost().place_for_children()
+        if not run.open and run.lane.published is run:  # It was stopped from elsewhere.
+            run = run.lane.innermost()
+        return run.place_for_children()
+
+    def sweep(self) -> None:
+        """Let go of ended threads and tasks."""
+        self._sweep_at = 2 * len(self.all) + 16  # Sweeping may add the caller's lane.
+        ended = [lane for lane in self.all.copy().values() if lane.owner.has_ended()]
+        # A notebook's cell has ended too, and the next one takes up its timers and its pause.
+        kept = [lane for lane in ended if lane.open_runs() or lane.pauses or lane.skipped][-ORPHAN_LIMIT:]
+        for lane in set(ended).difference(kept):
+            for run in lane.open_runs():
+                self._drop(run, "its thread or task ended without stopping it")
+            self.all.pop(lane.owner, None)
+        self._sweep_at = max(16, 2 * len(self.all))
+
+    def open_runs(self) -> list[Run]:
+        runs: list[Run] = []
+        for lane in self.all.copy().values():
+            runs += lane.open_runs()
+        return runs
+
+    def find(self, name: str) -> Run | None:
+        """An open run of `name`: the caller's own, if it has one."""
+        runs = [run for run in self.open_runs() if run.node.timer.name == name]
+        own = [run for run in runs if run.lane is self.current()]
+        return (own or runs)[0] if runs else None
+
+
+class _Sponsor:
+    def __init__(self, lanes: dict[Owner, Lane], find_owner: Callable[[], Owner | None]) -> None:
+        self._lanes, self._find_owner = lanes, find_owner
+
+    def __call__(self) -> Lane | None:
+        owner = self._find_owner()
+        return None if owner is None else self._lanes.get(owner)

@@ -1,0 +1,1 @@
+from runtimemeasure cimport native

@@ -1,0 +1,102 @@
+"""The thread of control that is running: a thread, a greenlet, or a task of any scheduler."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import weakref
+from collections.abc import Callable
+from contextvars import ContextVar
+from types import FrameType
+from typing import Any, NamedTuple
+
+from runtimemeasure import native
+from runtimemeasure.core.frames import is_coroutine
+
+
+class Owner:
+    """`life` is the object that lasts as long as it does. A task inherits the path that its creator had open."""
+
+    def __init__(self, label: str, life: object, is_task: bool) -> None:
+        self.label = label
+        self.life: Callable[[], Any] = weakref.ref(life)
+        self.is_task = is_task
+
+    def has_ended(self) -> bool:
+        life = self.life()
+        return life is None or (self.is_task and hasattr(life, "done") and life.done())
+
+
+class _Sighting(NamedTuple):
+    """Who was last seen in a context. Copies of the context inherit it, and can tell that it is not theirs."""
+
+    context: Callable[[], object]
+    thread: int
+    owner: Owner
+
+
+class _Token:
+    """Lives as long as the thread that holds it."""
+
+
+_sighting: ContextVar[_Sighting] = ContextVar("runtimemeasure_owner")
+_owners: weakref.WeakKeyDictionary[object, Owner] = weakref.WeakKeyDictionary()
+_threads = threading.local()
+# Other libraries' rules for a new thread: each gives a function that finds whom it is working for, or None.
+sponsor_rules: list[Callable[[], Callable[[], Owner | None] | None]] = []
+
+
+def current() -> Owner:
+    context, task = native.context(), _asyncio_task()
+    seen = _sighting.get(None)
+    earlier = seen.owner if seen is not None and seen.context() is context else None
+    if task is not None:
+        if earlier is not None and earlier.life() is task:
+            return earlier
+        owner = _owners.get(task) or _owners.setdefault(task, _owner_of_task(task, earlier))
+    elif earlier is not None and (earlier.is_task or (seen is not None and seen.thread == native.thread_id())):
+        return earlier
+    elif _is_another_schedulers_task(context):
+        owner = Owner(f"Task {id(context):#x}", context, True)
+    else:
+        owner = of_thread()
+    _sighting.set(_Sighting(weakref.ref(context), native.thread_id(), owner))
+    return owner
+
+
+def of_thread() -> Owner:
+    """The thread or greenlet that is running, whatever task it is in."""
+    greenlets = sys.modules.get("greenlet")
+    if greenlets is not None and (greenlet := greenlets.getcurrent()).parent is not None:
+        return _owners.get(greenlet) or _owners.setdefault(
+            greenlet, Owner(f"Greenlet {id(greenlet):#x}", greenlet, False)
+        )
+    if not hasattr(_threads, "owner"):
+        _threads.token = token = _Token()
+        _threads.owner = Owner(f"{threading.current_thread().name} ({threading.get_native_id()})", token, False)
+    return _threads.owner  # type: ignore[no-any-return]
+
+
+def _asyncio_task() -> Any:
+    tasks = sys.modules.get("asyncio.tasks")
+    loop = tasks and hasattr(tasks, "current_task") and tasks.events._get_running_loop()
+    return tasks.current_task(loop) if tasks and loop else None
+
+
+def _owner_of_task(task: Any, earlier: Owner | None) -> Owner:
+    if earlier is None or not earlier.is_task or not earlier.has_ended():
+        return Owner(f"Task {task.get_name()}", task, True)
+    # Tasks that follow each other in one context, as a notebook's cells do, are one thread of control.
+    earlier.life = weakref.ref(task)
+    return earlier
+
+
+def _is_another_schedulers_task(context: Any) -> bool:
+    """Trio, AnyIO and Curio run each coroutine in a context of its own. `Context.run` alone makes no task."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and not is_coroutine(frame):
+        frame = frame.f_back
+    try:
+        return frame is not None and context.run(bool)
+    except RuntimeError:  # It has been entered, unlike a thread's own.
+        return True

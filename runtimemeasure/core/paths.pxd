@@ -1,0 +1,35 @@
+cimport cython
+from runtimemeasure.backends.registry cimport Backend
+
+@cython.final
+cdef class Timer:
+    cdef public object name, family, unit
+    cdef public Backend backend
+    cdef public long long level, warmup_runs, warmups_served
+    cdef public dict definition
+    cdef public bint captured, in_generators, interleaves
+    cdef object _tickets
+    cpdef bint serve_warmup(self, long long default_runs) except -1
+
+@cython.final
+cdef class Node:
+    cdef readonly Timer timer
+    cdef readonly Backend backend
+    cdef readonly Node parent
+    cdef readonly Tree tree
+    cdef readonly tuple path
+    cdef readonly Py_ssize_t index
+    cdef readonly dict children
+    cdef public bint unused
+    cdef public object ledger
+
+@cython.final
+cdef class Tree:
+    cdef readonly dict timers
+    cdef readonly object indices
+    cdef readonly Node root
+    cdef Py_ssize_t _size
+    cdef dict _placeless
+    @cython.locals(node=Node)
+    cpdef Node place(self, Node parent, name, Backend backend)
+    cpdef Node current(self, Node node)

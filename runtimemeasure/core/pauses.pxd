@@ -1,0 +1,10 @@
+cimport cython
+from runtimemeasure cimport native
+from runtimemeasure.core.blocks cimport Block
+from runtimemeasure.core.lanes cimport Lane
+from runtimemeasure.core.recorder cimport Recorder
+
+@cython.final
+cdef class PauseBlock(Block):
+    cdef Lane _lane
+    cdef long long _outside

@@ -1,0 +1,19 @@
+cimport cython
+from runtimemeasure cimport native
+from runtimemeasure.backends.clock cimport Clock
+
+@cython.final
+@cython.freelist(128)
+cdef class Span:
+    cdef public Clock clock
+    cdef public object target, start, stop
+    cdef public double queued_at
+    cdef readonly object _gaps
+    cdef double _summed_ms
+    cdef Span prepare(self, Clock clock, target)
+    cdef void open(self, bint fence, bint align)
+    cdef void close(self, bint fence)
+    cdef Span starting_at(self, mark, double queued_at)
+    cdef object without_gaps_ms(self, stop, double whole_ms)
+    cdef Span so_far(self)
+    cpdef void release(self)

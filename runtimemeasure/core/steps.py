@@ -1,0 +1,128 @@
+"""Starting and ending time steps, and sampling them."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterator
+from typing import Self, TypeVar
+
+from runtimemeasure import native
+from runtimemeasure.core.blocks import Block
+from runtimemeasure.core.recorder import Recorder
+from runtimemeasure.core.runs import Step
+from runtimemeasure.errors import TimerError
+
+T = TypeVar("T")
+
+
+class Steps:
+    """Steps are shared by all threads and tasks, and marked by one at a time."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+        # Steps ever started, and ever ended.
+        self._serial = self._count = 0
+        self._warmups_served = 0
+        # Warm-up comes before the loop, or after a reset.
+        self.in_loop = False
+        self.skipped = False
+
+    def _owes_warmup(self) -> bool:
+        return self._warmups_served < self.recorder.warmup_steps and not self.in_loop
+
+    def start(self, sampled: bool = True, weight: int = 1) -> Step | None:
+        recorder = self.recorder
+        # A step begins on the reading that ends the one before.
+        now = native.now()
+        if recorder.step is not None:
+            self._end(recorder.step, now, not sampled)
+        if not recorder.enabled:
+            self.skipped = True
+            self._sit_out(False)
+            return None
+        lane = recorder.lanes.current()
+        self._serial += 1
+        step = Step().prepare(lane, self._serial, self._count, now)
+        step.warmup = self._owes_warmup()
+        step.measured = sampled and not step.warmup and not lane.pauses
+        step.weight = weight
+        recorder.step = step
+        self._sit_out(not sampled)
+        return step
+
+    def end(self, step: Step | None) -> None:
+        """End `step`, unless it has ended already."""
+        if step is not None and step is self.recorder.step:
+            self._end(step, native.now(), False)
+
+    def _end(self, step: Step, now: float, sitting_out: bool) -> None:
+        recorder = self.recorder
+        step.set_paused(False, now)
+        step.stopped = now
+        if not step.cancelled:
+            self._count += 1
+            self._warmups_served += step.warmup
+            self.in_loop |= not step.warmup
+        recorder.step = None
+        recorder.ended_steps.append(step)
+        self._sit_out(sitting_out)
+        recorder.spend(1, now, None)
+
+    def end_current(self) -> None:
+        if self.recorder.step is None and self.recorder.enabled and not self.skipped:
+            raise TimerError("end_step() has no step to end. Call start_step() first, or use `with step():`.")
+        self.end(self.recorder.step)
+
+    def _sit_out(self, sitting_out: bool) -> None:
+        if self.recorder.sitting_out != sitting_out:
+            self.recorder.sitting_out = sitting_out
+            self.recorder.switch()
+
+    def around(self, items: Iterator[T], every: int) -> Iterator[T]:
+        # Seeded by the steps so far: alike on all ranks, and different in each epoch.
+        chance = random.Random(self._count) if every > 1 else None
+        step = None
+        position = pick = 0
+        try:
+            while True:
+                if step is not None and step.warmup:
+                    self.end(step)
+                if chance is None or self._owes_warmup():
+                    step = self.start()
+                else:
+                    pick = pick if position else chance.randrange(every)
+                    step = self.start(position == pick, every)
+                    position = (position + 1) % every
+                try:
+                    item = next(items)
+                except StopIteration:
+                    if step is not None and step is self.recorder.step:
+                        step.cancelled = True
+                    return
+                yield item
+                del item  # The loop may want its memory for the next.
+        finally:
+            try:
+                self.end(step)
+            finally:
+                # Ctrl-C may have come in the middle of a step's start or end.
+                self.recorder.sitting_out = False
+                self.recorder.switch()
+
+
+class StepBlock(Block):
+    __slots__ = ("_step", "_steps")
+
+    def __init__(self, steps: Steps) -> None:
+        self.prepare(steps.recorder)
+        self._steps = steps
+        self._step: Step | None = None
+
+    def copy(self) -> Self:
+        return type(self)(self._steps)
+
+    def begin(self) -> None:
+        self._step = self._steps.start()
+
+    def end(self) -> None:
+        self._steps.end(self._step)

@@ -1,0 +1,28 @@
+"""A lock that Ctrl-C cannot leak, and that a finaliser or a signal handler cannot deadlock on."""
+
+from __future__ import annotations
+
+from _thread import RLock  # Not `threading`'s, which gevent replaces.
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Lock:
+    def __init__(self) -> None:
+        self._lock: Any = RLock()
+
+    def call(self, job: Callable[[], T], wait: bool = True) -> T | None:
+        """Do `job` while holding it. Without `wait`, do nothing if another thread has it."""
+        lock = self._lock
+        if lock._is_owned():
+            return job()
+        # From Python 3.14, `with lock` can be interrupted between taking it and guarding it.
+        try:
+            return job() if lock.acquire(wait) else None
+        finally:
+            try:  # noqa: SIM105
+                lock.release()
+            except RuntimeError:  # It was never taken.
+                pass

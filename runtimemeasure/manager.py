@@ -1,0 +1,314 @@
+"""The front door."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any, ClassVar, Self, TextIO, TypeVar, cast
+
+import numpy as np
+
+from runtimemeasure import native
+from runtimemeasure.backends.clock import keep_forever
+from runtimemeasure.backends.waiting import DEFAULT_TIMEOUT_S
+from runtimemeasure.checks import checked_count, checked_name, checked_timeout
+from runtimemeasure.core.pauses import PauseBlock, set_pauses
+from runtimemeasure.core.paths import Tree
+from runtimemeasure.core.recorder import Recorder
+from runtimemeasure.core.steps import StepBlock, Steps
+from runtimemeasure.core.timers import Timers
+from runtimemeasure.errors import TimerError
+from runtimemeasure.optional import require
+from runtimemeasure.recording import machine, resetting
+from runtimemeasure.recording.catching_up import catch_up
+from runtimemeasure.recording.collector import Collector
+from runtimemeasure.recording.reading import Snapshot
+from runtimemeasure.recording.replays import Replays
+from runtimemeasure.recording.timeline import TimelineRecorder
+from runtimemeasure.results.measurement import RuntimeMeasurement
+from runtimemeasure.results.report import ReadOnly, Report
+
+T = TypeVar("T")
+
+# More than any program has, and within the core's integers.
+_MOST = 1 << 62
+
+_managers: weakref.WeakSet[RuntimeMeasurementsManager] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for each in _managers:
+        each._start_afresh_in_child()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+class RuntimeMeasurementsManager(Timers):
+    """Named measurements of host code, OpenCL queues and CUDA streams.
+
+    Calling the class gives the one process-wide manager; `isolated()` gives a private one.
+    """
+
+    _shared: ClassVar[Any] = None
+    _steps: Steps
+    _metadata: dict[str, Any]
+    _paused_in_parent = False
+
+    def __new__(cls) -> Self:
+        if RuntimeMeasurementsManager._shared is None:
+            RuntimeMeasurementsManager._shared = shared = cls.isolated()
+            if os.environ.get("RUNTIMEMEASURE") == "1":
+                shared.enable()
+        return RuntimeMeasurementsManager._shared  # type: ignore[no-any-return]
+
+    @classmethod
+    def isolated(cls) -> Self:
+        """A private manager, for a library or a test. It starts disabled."""
+        manager = Timers.__new__(cls)
+        manager._recorder = recorder = Recorder()
+        manager._steps, manager._metadata = Steps(recorder), {}
+        manager._begin_collecting()
+        _managers.add(manager)
+        return manager
+
+    def _begin_collecting(self) -> None:
+        self._collector = Collector(self._recorder)
+        self._replays = Replays(self._collector)
+
+    def _start_afresh_in_child(self) -> None:
+        """A forked child keeps the settings and definitions, and none of its parent's runs."""
+        recorder = self._recorder
+        # The parent's events never finish here, and freeing one can block.
+        keep_forever((self._collector, self._replays, recorder.lanes, recorder.finished))
+        # Ending what the parent had begun is no misuse.
+        self._steps.skipped |= recorder.step is not None
+        self._paused_in_parent |= any(lane.pauses for lane in recorder.lanes.all.values())
+        left_open = recorder.lanes.open_runs()
+        timers, recorder.tree = recorder.tree.timers, Tree({})
+        recorder.empty()
+        for run in left_open:
+            run.open = False
+            recorder.skipped = True
+            recorder.blind_skips.add(run.node.timer.name)
+        self._begin_collecting()
+        for name, timer in timers.items():
+            if timer.definition:
+                self.define(name, **timer.definition)
+        self.configure(timeline=recorder.timeline)
+        self._set_enabled(recorder.enabled)
+
+    def _exclusively(self, job: Callable[[], T]) -> T:
+        """Do `job` with everything that has finished counted, and no other thread counting."""
+
+        def collect_first() -> T:
+            self._collector.collect_all()
+            return job()
+
+        return cast(T, self._collector.lock.call(collect_first))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self is not self._shared:
+            raise TypeError("A private manager cannot be copied or pickled. Pass its report() instead.")
+        return RuntimeMeasurementsManager, ()
+
+    # Switching and settings
+
+    def enable(self) -> None:
+        """Record the runs that start from now on."""
+        self._set_enabled(True)
+
+    def disable(self) -> None:
+        """Skip the runs that start from now on. Those already open still finish."""
+        self._set_enabled(False)
+
+    def _set_enabled(self, enabled: bool) -> None:
+        recorder, log = self._recorder, self._collector.book.log
+        if enabled and log.origin is None:
+            log.origin = native.now()
+        recorder.enabled = enabled
+        if not enabled and recorder.lanes.all:
+            recorder.lanes.sweep()
+            recorder.lanes.current()  # If another thread is the one timing, there are now two lanes.
+        recorder.switch()
+
+    def is_enabled(self) -> bool:
+        """Whether runs that start now are recorded, pauses and unmeasured steps aside."""
+        return self._recorder.enabled
+
+    def configure(
+        self,
+        *,
+        warmup_runs: int | None = None,
+        warmup_steps: int | None = None,
+        timeline: bool | None = None,
+        fence: bool | None = None,
+        verbose: bool | None = None,
+        nvtx: bool | None = None,
+    ) -> None:
+        """Change the settings that are named. All start at 0 or off."""
+        counts = {"warmup_runs": warmup_runs, "warmup_steps": warmup_steps}
+        switches = {"timeline": timeline, "fence": fence, "verbose": verbose}
+        settings: dict[str, object] = {
+            **{key: min(checked_count(count, key), _MOST) for key, count in counts.items() if count is not None},
+            **{key: bool(switch) for key, switch in switches.items() if switch is not None},
+        }
+        if nvtx is not None:
+            settings["nvtx"] = require("nvtx", "configure(nvtx=True)", "nvtx") if nvtx else None
+
+        def change() -> None:
+            for key, value in settings.items():
+                setattr(self._recorder, key, value)
+            if timeline and self._collector.book.timeline is None:
+                self._collector.book.timeline = TimelineRecorder()
+            self._recorder.credit = 0
+
+        self._exclusively(change)
+
+    def define(
+        self,
+        name: str,
+        *,
+        family: str | None = None,
+        unit: str | None = None,
+        level: int | None = None,
+        warmup_runs: int | None = None,
+    ) -> None:
+        """Describe a timer: its family, its quantity's unit, the depth it must start at, its own warm-up."""
+        values = {"family": family, "unit": unit, "level": level, "warmup_runs": warmup_runs}
+        self._collector.lock.call(lambda: self._recorder.tree.timer(name).define(values))
+
+    def set_metadata(self, **values: Any) -> None:
+        """Add JSON values to the report's header."""
+        try:
+            self._metadata |= json.loads(json.dumps(values, allow_nan=False, default=np.generic.item))
+        except (TypeError, ValueError, RecursionError):
+            raise TimerError(
+                f"Metadata must be text, finite numbers, lists or dicts; got {values!r:.200}."
+            ) from None
+
+    # Open timers and pauses
+
+    def is_running(self, name: str) -> bool:
+        """Whether any thread or task has the timer open."""
+        return self._recorder.lanes.find(name) is not None
+
+    def host_elapsed_ms(self, name: str) -> float:
+        """Host time since the timer opened, less its pauses. NaN where its start may have been skipped."""
+        if run := self._recorder.lanes.find(name):
+            return run.elapsed_ms(native.now())
+        if self._recorder.on and not self._recorder.skipped:
+            raise TimerError(f"Timer {name!r} is not running. Start it first, or ask is_running().")
+        return float("nan")
+
+    def depth(self) -> int:
+        """How many timers are open around this point, in this thread or task."""
+        return self._recorder.lanes.current().depth()
+
+    def pause(self) -> None:
+        """Leave the time until `resume()` out of this thread's or task's open timers and step."""
+        lane = self._recorder.lanes.current()
+        set_pauses(self._recorder, lane, lane.pauses + 1)
+
+    def resume(self) -> None:
+        """End this thread's or task's latest `pause()`."""
+        lane = self._recorder.lanes.current()
+        if lane.pauses:
+            set_pauses(self._recorder, lane, lane.pauses - 1)
+        elif self._recorder.enabled and not self._paused_in_parent:
+            raise TimerError("resume() has no pause() to end in this thread or task. Use `with paused():`.")
+
+    def paused(self) -> contextlib.AbstractContextManager[object]:
+        """`pause()` and `resume()` as a `with` block."""
+        return PauseBlock(self._recorder)
+
+    # Time steps
+
+    def start_step(self) -> None:
+        """Begin a time step, ending one that was left open."""
+        self._steps.start()
+
+    def end_step(self) -> None:
+        """End the open time step."""
+        self._steps.end_current()
+
+    def step(self) -> contextlib.AbstractContextManager[object]:
+        """A time step as a `with` block."""
+        return StepBlock(self._steps)
+
+    def steps(self, iterable: Iterable[T], *, every: int = 1) -> Iterator[T]:
+        """Make each item of a loop a step, its fetching included, and measure one in each `every`."""
+        return self._steps.around(iter(iterable), min(checked_count(every, "every", least=1), _MOST))
+
+    # Reading
+
+    def _read(self, timeout: float | None, name: str | None, reset: bool = False) -> Report:
+        collector = self._collector
+        # Warnings come first, so that one raised as an error loses nothing to a reset.
+        catch_up(collector, self._replays, name, checked_timeout(timeout))
+        header = {} if name is not None else machine.describe()
+        handed_over = None
+
+        def snapshot() -> Report:
+            nonlocal handed_over
+            now = native.now()
+            report = Snapshot(collector, name, reset).report(now)
+            report = replace(report, user_metadata=ReadOnly(self._metadata), machine=ReadOnly(header))
+            if reset:
+                handed_over = collector.book
+                resetting.turn_to(collector, resetting.next_interval(collector, now))
+            return report
+
+        try:
+            return self._exclusively(snapshot)
+        except BaseException:
+            if (book := handed_over) is not None:  # The report never reached its caller.
+                collector.lock.call(lambda: resetting.turn_to(collector, book))
+            raise
+
+    def get_timing(self, name: str, *, timeout: float | None = DEFAULT_TIMEOUT_S) -> RuntimeMeasurement:
+        """A snapshot of one timer, after waiting for its runs."""
+        report = self._read(timeout, checked_name(name))
+        return report.get(name) or RuntimeMeasurement(name)
+
+    def report(self, *, timeout: float | None = DEFAULT_TIMEOUT_S, reset: bool = False) -> Report:
+        """A snapshot of everything. With `reset`, the next report starts where this one ends."""
+        return self._read(timeout, None, reset)
+
+    def print(
+        self, name: str, *, file: TextIO | None = None, timeout: float | None = DEFAULT_TIMEOUT_S
+    ) -> None:
+        """Print one timer, with each of its numbered runs."""
+        from runtimemeasure.formats.text import print_measurement
+
+        print_measurement(
+            self._read(timeout, checked_name(name)), name, file
+        )
+
+    def print_all(self, *, file: TextIO | None = None, timeout: float | None = DEFAULT_TIMEOUT_S) -> None:
+        """Print the table."""
+        from runtimemeasure.formats.text import print_report
+
+        print_report(self.report(timeout=timeout), file)
+
+    def reset(self, name: str | None = None) -> None:
+        """Forget the finished and pending runs of one timer, or of all."""
+        if name is None:
+            self._exclusively(lambda: resetting.reset_all(self._collector))
+            self._steps.in_loop = False
+        else:
+            self._exclusively(lambda: resetting.reset_name(self._collector, checked_name(name)))
+
+    def gather(self, group: object = None, *, root: int = 0) -> Report | None:
+        """Collective: the merged report of an MPI communicator or torch.distributed group, on `root`."""
+        from runtimemeasure.processes.gathering import gather
+
+        return gather(self.report, group, root)
+
+
+manager = RuntimeMeasurementsManager()

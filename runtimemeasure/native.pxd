@@ -1,0 +1,6 @@
+cdef object _clock, _real_clock
+
+cpdef double now() except? -1
+cpdef unsigned long thread_id() noexcept
+cpdef object context()
+cpdef object caller(int calls_deep)

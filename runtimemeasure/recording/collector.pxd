@@ -1,0 +1,32 @@
+cimport cython
+from runtimemeasure cimport native
+from runtimemeasure.core.recorder cimport Recorder
+from runtimemeasure.core.runs cimport Run, Step
+from runtimemeasure.core.spans cimport Span
+from runtimemeasure.recording.backlogs cimport Backlogs
+from runtimemeasure.recording.book cimport Book
+
+@cython.final
+cdef class Collector:
+    cdef readonly Recorder recorder
+    cdef readonly object lock
+    cdef public Book book
+    cdef readonly Backlogs backlogs
+    cdef readonly list sources
+    cdef readonly dict held_steps
+    cdef readonly long long closed, measured
+    cdef public bint busy
+    @cython.locals(run=Run, step=Step)
+    cdef void _take_finished(self)
+    @cython.locals(run=Run, latest=cython.longlong)
+    cdef void _hold_out_of_order(self, list runs)
+    cpdef void hold(self, Run run)
+    cpdef void let_go(self, Run run)
+    cdef void _take(self, Run run)
+    cdef void _queue(self, Run run, Span span)
+    cpdef bint _read(self, Run run, bint ends_step) except -1
+    @cython.locals(overlap=Span)
+    cdef void _count_finished(self, Run run, Span span, double ms, double whole_ms, bint ends_step)
+    @cython.locals(overlap=Span)
+    cpdef void finish(self, Run run)
+    cdef void _log(self, Step step)
