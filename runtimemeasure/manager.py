@@ -85,7 +85,7 @@ class RuntimeMeasurementsManager(Timers):
         """A forked child keeps the settings and definitions, and none of its parent's runs."""
         recorder = self._recorder
         # The parent's events never finish here, and freeing one can block.
-        keep_forever((self._collector, self._replays, recorder.lanes, recorder.finished))
+        keep_forever((self._collector, self._replays, recorder.lanes, recorder.queued))
         # Ending what the parent had begun is no misuse.
         self._steps.skipped |= recorder.step is not None
         self._paused_in_parent |= any(lane.pauses for lane in recorder.lanes.all.values())
@@ -166,7 +166,8 @@ class RuntimeMeasurementsManager(Timers):
                 setattr(self._recorder, key, value)
             if timeline and self._collector.book.timeline is None:
                 self._collector.book.timeline = TimelineRecorder()
-            self._recorder.credit = 0
+            self._recorder.has_rules = bool(self._recorder.warmup_runs or self._recorder.nvtx)
+            self._recorder.due = 0.0
 
         self._exclusively(change)
 

@@ -1,4 +1,4 @@
-cdef object _clock, _real_clock
+cdef object _test_clock
 
 cpdef double now() except? -1
 cpdef unsigned long thread_id() noexcept

@@ -1,10 +1,15 @@
-"""What a timer asks the interpreter, by its C API where this is compiled: the time, and who is calling."""
+"""What a timer asks the interpreter: the time, and who is calling.
+
+Compiled, these functions use CPython's C API. Uncompiled, built-ins take their place, at the end of this file.
+"""
 
 from __future__ import annotations
 
 import contextvars
 import gc
 import importlib.util
+import itertools
+import operator
 import sys
 from _thread import get_ident
 from collections.abc import Callable
@@ -18,7 +23,7 @@ except ImportError:  # Only a build needs it.
     cython = SimpleNamespace(compiled=False)  # type: ignore[assignment]
 
 if cython.compiled:
-    from cython.cimports.cpython.time import perf_counter
+    from cython.cimports.cpython.time import perf_counter_ns
     from cython.cimports.runtimemeasure import interpreter
 
 IS_COMPILED: bool = cython.compiled
@@ -27,43 +32,48 @@ BUILD = "compiled" if IS_COMPILED else "uncompiled"
 # A private copy of the module, which a program that patches or freezes `time` does not reach.
 real_time: Any = importlib.util.module_from_spec(BuiltinImporter.find_spec("time"))  # type: ignore[arg-type]
 
-_real_clock: Callable[[], float] = real_time.perf_counter
-_clock = _real_clock
-_touch_context = contextvars.ContextVar[None]("runtimemeasure").set
-
-
-def use_clock(clock: Callable[[], float] | None) -> None:
-    """Put a test's clock behind `now`, or with None the real one."""
-    global _clock
-    _clock = clock or _real_clock
+_test_clock: Callable[[], float] | None = None
+# The token that `set` returns refers to the current context, which no public call gives.
+_tokens = map(contextvars.ContextVar[None]("runtimemeasure").set, itertools.repeat(None))
+_contexts = map(operator.itemgetter(0), map(gc.get_referents, _tokens))
 
 
 def now() -> float:
     """Seconds, as `time.perf_counter` counts them."""
-    if cython.compiled and _clock is _real_clock:
-        return perf_counter()  # type: ignore[no-any-return]
-    return _clock()
+    return perf_counter_ns() * 1e-9 if _test_clock is None else _test_clock()
+
+
+def use_clock(clock: Callable[[], float] | None) -> None:
+    """Put a test's clock behind `now`, or with None the real one."""
+    global _test_clock
+    _test_clock = clock
+    if not IS_COMPILED:
+        globals().update(now=clock or real_time.perf_counter)
 
 
 def thread_id() -> int:
-    if cython.compiled:
-        return interpreter.PyThreadState_Get().thread_id  # type: ignore[no-any-return]
-    return get_ident()
+    return interpreter.PyThreadState_Get().thread_id  # type: ignore[no-any-return]
 
 
 def context() -> object:
-    """The current `contextvars.Context` itself, which no public call gives."""
-    if cython.compiled and interpreter.PyThreadState_Get().context:
-        return cython.cast(object, interpreter.PyThreadState_Get().context)
-    return gc.get_referents(_touch_context(None))[0]
+    """The current `contextvars.Context` itself, not a copy."""
+    current = interpreter.PyThreadState_Get().context
+    return cython.cast(object, current) if current else next(_contexts)
 
 
 def caller(calls_deep: int) -> FrameType | None:
-    """The frame that called into the core, so many calls above here. Compiled calls have no frames."""
-    if cython.compiled:
-        frame = interpreter.PyEval_GetFrame()
-        return cython.cast(object, frame) if frame else None  # type: ignore[no-any-return]
-    try:
-        return sys._getframe(calls_deep + 1)
-    except ValueError:  # Called straight from C, as by atexit.
-        return None
+    """The frame that called into the core, so many calls up. Compiled calls have no frames to count."""
+    frame = interpreter.PyEval_GetFrame()
+    return cython.cast(object, frame) if frame else None  # type: ignore[return-value]
+
+
+def start_at_zero(cls: type) -> None:
+    """Give a class's annotated attributes the defaults that a compiled class has, so that none need be set."""
+    if not IS_COMPILED:
+        for name, kind in cls.__annotations__.items():
+            setattr(cls, name, {"float": 0.0, "int": 0, "bool": False}.get(kind))
+
+
+if not IS_COMPILED:
+    globals().update(thread_id=get_ident, context=_contexts.__next__, caller=sys._getframe)
+    use_clock(None)

@@ -35,6 +35,7 @@ class Run:
     stranded: bool = False
     dropped: bool = False
     ms: float = 0
+    stopped: float = 0
     children_ms: float = 0
     calls: int = 1
     quantity: int = 0
@@ -135,6 +136,7 @@ class Model:
         return 0 if run.parent.name in self.clocks else run.ms
 
     def _keep(self, run):
+        run.stopped = self.now
         self.closed.append(run)
         self.in_steps.append(run)
 
@@ -224,7 +226,8 @@ class Model:
         assert measurement.calls == sum(run.calls for run in counted)
         assert measurement.quantity == sum(run.quantity for run in counted)
         assert measurement.self_ms == near(sum(max(0, run.ms - run.children_ms) for run in counted))
-        assert measurement.last_ms == near(counted[-1].ms if counted else math.nan)
+        last = [near(run.ms) for run in counted if run.stopped == counted[-1].stopped]
+        assert measurement.last_ms in (last or [near(math.nan)])
 
         numbered = [run for run in closed if run.numbered and not run.warmup]
         in_order = sorted(numbered, key=lambda run: run.order)

@@ -173,7 +173,7 @@ def nested(rig, manager):
 
 @pytest.fixture
 def frequent_collections(monkeypatch):
-    monkeypatch.setattr(collector, "_CREDIT", 1)
+    monkeypatch.setattr(collector, "_EVERY_S", 0.0)
 
 
 @pytest.mark.filterwarnings("ignore::runtimemeasure.TimerWarning")
@@ -291,7 +291,7 @@ class Program:
         self.in_step = False
 
     def advance(self, commands):
-        sys.modules["fake_gpu"].run_commands(commands)
+        sys.modules["fake_gpu"].run_commands([stream.ptr for stream in self.streams], commands)
 
     def body(self, depth):
         """Return the time that its timers took on each stream."""

@@ -190,7 +190,7 @@ class Streams:
 
     def work_off(self, commands):
         if self.all:
-            sys.modules["fake_gpu"].run_commands(commands)
+            sys.modules["fake_gpu"].run_commands([stream.ptr for stream in self.all], commands)
 
 
 def play(seed, clock, callers, streams=None):

@@ -47,17 +47,17 @@ def _let_own_events_be_parents(manager: RuntimeMeasurementsManager, undo: ExitSt
         recorder, collector = manager._recorder, manager._collector
 
         def add_and_adopt() -> bool:
-            others = [*recorder.finished[-_RECENT:], *collector.backlogs.latest(_RECENT)]
+            others = [*recorder.queued[-_RECENT:], *collector.backlogs.latest(_RECENT)]
             commands = [run for run in others if run.span and run.span.start is None and not run.counted]
             twins = [run for run in commands if run.node.timer.name != name and run.span and run.span.stop == event]
             was_busy = collector.busy
             try:
                 collector.busy = True  # Neither run may be counted yet.
                 own = recorder.add_event(name, event, queue, quantity)
-                if own is not None and twins:
+                if own is not None and own.span is not None and twins:
                     twin = twins[0]
                     twin.node, twin.parent = recorder.tree.place(own.node, twin.node.timer.name, OPENCL), None
-                    own.covered_ms = math.inf
+                    own.span.covered_ms = math.inf
             finally:
                 collector.busy = was_busy
             return True

@@ -19,16 +19,16 @@ class Block(Stage):
     Any other entry, from recursion, a generator or another thread, gets a stand-in.
     """
 
-    __slots__ = ("_guard", "_key", "_recorder", "_was_shared", "inside", "offered", "thread")
+    _recorder: Recorder
+    thread: int
+    inside: bool
+    _was_shared: bool
+    _key: tuple[Block, object] | None  # Where a stand-in is listed.
+    offered: Guard | None
+    _guard: Guard | None
 
     def prepare(self, recorder: Recorder) -> None:
-        self._recorder = recorder
-        self.thread = native.thread_id()
-        self.inside = self._was_shared = False
-        self.run = self.frame = self.shared = None
-        self._key: tuple[Block, object] | None = None
-        self.offered: Guard | None = None
-        self._guard: Guard | None = None
+        self._recorder, self.thread = recorder, native.thread_id()
 
     def copy(self) -> Self:
         raise NotImplementedError
@@ -109,3 +109,6 @@ class Block(Stage):
 
     __enter__ = guarded_enter(_enter)
     __exit__ = guarded_exit(_exit)
+
+
+native.start_at_zero(Block)

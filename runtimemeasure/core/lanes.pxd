@@ -1,6 +1,6 @@
 cimport cython
 from runtimemeasure cimport native
-from runtimemeasure.core.paths cimport Node, Timer
+from runtimemeasure.core.paths cimport Node
 from runtimemeasure.core.runs cimport Run
 from runtimemeasure.core.spans cimport Span
 
@@ -9,24 +9,24 @@ cdef class Lane:
     cdef readonly object owner, track, skipped
     cdef readonly bint is_task
     cdef readonly Run base, top, published
-    cdef public long long starts, pauses
+    cdef public long long pauses
     cdef public object sponsor
-    cdef object context
-    cdef unsigned long thread
+    cdef object home
     cpdef Run innermost(self)
-    cdef Run latest_of(self, Timer timer)
-    cdef Run twin(self, Run run, Span span, bint scoped, frame)
+    cdef Run twin(self, Run start)
     cpdef list open_runs(self)
     @cython.locals(run=Run)
     cpdef Py_ssize_t depth(self, Run below=*) except -1
 
-cpdef bint is_on_clock(Run run, Span span) except -1
+cdef bint _share_a_clock(Span first, Span second) except -1
 
 @cython.final
 cdef class Lanes:
+    cdef object __weakref__
     cdef object _root, _drop, _published
     cdef readonly dict all
-    cdef Lane _latest
+    cdef Lane latest
+    cdef bint has_several
     cdef Py_ssize_t _sweep_at
     @cython.locals(lane=Lane)
     cpdef Lane current(self)

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import weakref
 from collections import deque
 from collections.abc import Callable
 from contextvars import ContextVar, copy_context
-from types import FrameType
 
 from runtimemeasure import native
 from runtimemeasure.backends.clock import gone
 from runtimemeasure.core import owners
 from runtimemeasure.core.frames import is_suspended
 from runtimemeasure.core.owners import Owner
-from runtimemeasure.core.paths import Node, Timer
+from runtimemeasure.core.paths import Node
 from runtimemeasure.core.runs import Run
 from runtimemeasure.core.spans import Span
 from runtimemeasure.results.timeline import Track
@@ -28,53 +26,40 @@ class Lane:
     Only its owner adds to it. A stop, from anywhere, just marks its run as closed, and walks pass over it.
     """
 
-    __slots__ = (
-        *("base", "context", "is_task", "owner", "pauses", "published", "skipped", "sponsor", "starts", "thread"),
-        *("top", "track"),
-    )  # fmt: skip
-
     def __init__(self, owner: Owner, node: Node) -> None:
         self.owner = owner
         self.is_task = owner.is_task
         self.track = Track(owner.label, "host")
-        self.base = self.top = self.published = Run().prepare(self, node, None, None)
-        self.base.open = self.base.counted = True
-        self.starts = self.pauses = 0
+        self.base = self.top = self.published = base = Run()
+        base.lane, base.node, base.open, base.counted, base.detailed = self, node, True, True, False
+        self.pauses = 0
         # The latest skipped starts, whose stops must not close another lane's run.
         self.skipped: deque[str] = deque(maxlen=32)
         # Finds the lane that it is working for just now, whose open timer is the parent of its outermost.
         self.sponsor: Callable[[], Lane | None] | None = None
-        # Where its owner was last seen. For a task that is not enough to go by, so they stay unset.
-        self.context: Callable[[], object] = gone
-        self.thread = 0
+        # The context that only its thread or greenlet runs in. A task's lane has none.
+        self.home: Callable[[], object] = gone
 
     def innermost(self) -> Run:
         """The parent of a run that starts now."""
         run = self.top
         while not run.open or run.stranded or (run.frame is not None and run.is_set_aside()):
             run = run.below
-        if self.sponsor is not None and not run.order and (other := self.sponsor()) is not None:
+        if self.sponsor is not None and run is self.base and (other := self.sponsor()) is not None:
             return other.innermost()
         return run
 
-    def latest_of(self, timer: Timer) -> Run | None:
+    def twin(self, start: Run) -> Run | None:
+        """The open run that `start` repeats or replaces: of its name, and on its queue or stream."""
+        timer = start.node.timer
         run = self.top
-        while run.order:
+        while run is not self.base:
             if run.node.timer is timer and run.open:
-                return run
-            run = run.below
-        return None
-
-    def twin(self, run: Run, span: Span | None, scoped: bool, frame: FrameType | None) -> Run | None:
-        """The run that a new start repeats or replaces, from `run` down, of its name and on `span`'s clock."""
-        timer = run.node.timer
-        while run.order:
-            if run.node.timer is timer and run.open:
-                if run.frame is not None and run.frame is not frame and is_suspended(run.frame):
+                if run.frame is not None and run.frame is not start.frame and is_suspended(run.frame):
                     timer.interleaves = True
-                elif is_on_clock(run, span) and not (scoped and run.stranded):
+                elif _share_a_clock(run.span, start.span) and not (start.scoped and run.stranded):
                     return run
-                run.contested = True
+                run.detailed = start.detailed = run.contested = start.contested = True
             run = run.below
         return None
 
@@ -82,7 +67,7 @@ class Lane:
         """The latest first."""
         runs = []
         run = self.top
-        while run.order:
+        while run is not self.base:
             if run.open:
                 runs.append(run)
             run = run.below
@@ -90,15 +75,15 @@ class Lane:
 
     def depth(self, below: Run | None = None) -> int:
         """How many timers are around this point, or were around the start of `below`."""
-        runs = [run for run in self.open_runs() if below is None or run.order < below.order]
+        runs = self.open_runs()
+        runs = runs[runs.index(below) + 1 :] if below in runs else runs
         depth = len([run for run in runs if not (run.stranded or run.is_set_aside())])
         other = self.sponsor and self.sponsor()
         return depth + other.depth() if other else depth
 
 
-def is_on_clock(run: Run, span: Span | None) -> bool:
-    own = run.span
-    return span is None or (own is not None and own.clock.key == span.clock.key)
+def _share_a_clock(first: Span | None, second: Span | None) -> bool:
+    return second is None or (first is not None and first.clock.key == second.clock.key)
 
 
 class Lanes:
@@ -108,20 +93,21 @@ class Lanes:
         self._root = root
         self._drop = drop
         self.all: dict[Owner, Lane] = {}
-        self._latest: Lane | None = None
+        # The latest thread's lane: the caller's, if it is in that one's home. At first, no one's.
+        self.latest = Lane(Owner("", self, False), root())
+        self.has_several = False
         # A task's innermost run, which the tasks that it creates inherit.
         self._published: ContextVar[Run] = ContextVar("runtimemeasure_open_run")
         self._sweep_at = 16
 
     def current(self) -> Lane:
-        lane = self._latest
-        if lane is not None and lane.context() is native.context() and lane.thread == native.thread_id():
+        lane = self.latest
+        if lane.home() is native.context():
             return lane
         owner = owners.current()
         lane = self.all.get(owner) or self._add(owner)
         if not lane.is_task:
-            lane.context, lane.thread = weakref.ref(native.context()), native.thread_id()
-            self._latest = lane
+            lane.home, self.latest = owner.home, lane
         return lane
 
     def publish(self, lane: Lane) -> None:
@@ -135,8 +121,9 @@ class Lanes:
         lane = Lane(owner, self._inherited_place() if owner.is_task else self._root())
         for rule in () if owner.is_task else owners.sponsor_rules:
             if (sponsor := rule()) is not None:
-                lane.sponsor = _Sponsor(self.all, sponsor)
+                lane.sponsor, lane.base.detailed = _Sponsor(self.all, sponsor), True
         lane = self.all.setdefault(owner, lane)
+        self.has_several |= lane.is_task or len(self.all) > 1
         if len(self.all) >= self._sweep_at:
             self.sweep()
         return lane

@@ -11,6 +11,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from runtimemeasure import native
+from runtimemeasure.backends.clock import gone
 from runtimemeasure.core.frames import is_coroutine
 
 
@@ -21,6 +22,8 @@ class Owner:
         self.label = label
         self.life: Callable[[], Any] = weakref.ref(life)
         self.is_task = is_task
+        # A thread's or greenlet's own context, once seen. Any other may go on to run in another thread.
+        self.home: Callable[[], object] = gone
 
     def has_ended(self) -> bool:
         life = self.life()
@@ -56,7 +59,11 @@ def current() -> Owner:
         owner = _owners.get(task) or _owners.setdefault(task, _owner_of_task(task, earlier))
     elif earlier is not None and (earlier.is_task or (seen is not None and seen.thread == native.thread_id())):
         return earlier
-    elif _is_another_schedulers_task(context):
+    elif _is_threads_own(context):
+        owner = of_thread()
+        owner.home = weakref.ref(context)
+    elif _is_in_coroutine():
+        # Trio, AnyIO and Curio run each task in a context of its own. `Context.run` alone makes no task.
         owner = Owner(f"Task {id(context):#x}", context, True)
     else:
         owner = of_thread()
@@ -91,12 +98,16 @@ def _owner_of_task(task: Any, earlier: Owner | None) -> Owner:
     return earlier
 
 
-def _is_another_schedulers_task(context: Any) -> bool:
-    """Trio, AnyIO and Curio run each coroutine in a context of its own. `Context.run` alone makes no task."""
+def _is_threads_own(context: Any) -> bool:
+    try:
+        context.run(bool)
+    except RuntimeError:  # It has been entered. From Python 3.14, a new thread enters its own.
+        return context is getattr(threading.current_thread(), "_context", None)
+    return True
+
+
+def _is_in_coroutine() -> bool:
     frame: FrameType | None = sys._getframe()
     while frame is not None and not is_coroutine(frame):
         frame = frame.f_back
-    try:
-        return frame is not None and context.run(bool)
-    except RuntimeError:  # It has been entered, unlike a thread's own.
-        return True
+    return frame is not None

@@ -7,7 +7,7 @@ cdef class Timer:
     cdef public Backend backend
     cdef public long long level, warmup_runs, warmups_served
     cdef public dict definition
-    cdef public bint captured, in_generators, interleaves
+    cdef public bint captured, in_generators, interleaves, has_rules, unused
     cdef object _tickets
     cpdef bint serve_warmup(self, long long default_runs) except -1
 
@@ -20,7 +20,6 @@ cdef class Node:
     cdef readonly tuple path
     cdef readonly Py_ssize_t index
     cdef readonly dict children
-    cdef public bint unused
     cdef public object ledger
 
 @cython.final
@@ -30,6 +29,5 @@ cdef class Tree:
     cdef readonly Node root
     cdef Py_ssize_t _size
     cdef dict _placeless
-    @cython.locals(node=Node)
     cpdef Node place(self, Node parent, name, Backend backend)
     cpdef Node current(self, Node node)

@@ -37,6 +37,8 @@ class Timer:
         self.captured = False
         # Whether a generator has started it, and whether several have had it open at once.
         self.in_generators = self.interleaves = False
+        # Whether a start must look at its definition or its caller. The first always does.
+        self.has_rules = self.unused = True
 
     def define(self, values: dict[str, Any]) -> None:
         """Change what is not None, or nothing if any value is bad."""
@@ -47,6 +49,7 @@ class Timer:
             elif not isinstance(value, str):
                 raise TimerError(f"Timer {self.name!r}: {key} must be a string; got {value!r:.80}.")
         self.definition |= named
+        self.has_rules = True
         for key, value in named.items():
             setattr(self, key, value)
 
@@ -65,11 +68,16 @@ class Timer:
         self.warmups_served = ticket = next(self._tickets)
         return ticket <= owed
 
+    def postpone_warmup(self) -> None:
+        """Take back the latest warm-up, which was no run: a capture leaves that to its first replay."""
+        self.warmups_served -= 1
+        self._tickets = itertools.count(self.warmups_served + 1)
+
 
 class Node:
     """A call path. One with no tree is past the limit, and its runs are dropped."""
 
-    __slots__ = ("backend", "children", "index", "ledger", "parent", "path", "timer", "tree", "unused")
+    __slots__ = ("backend", "children", "index", "ledger", "parent", "path", "timer", "tree")
 
     def __init__(self, timer: Timer, backend: Backend, parent: Node | None, tree: Tree | None) -> None:
         self.timer = timer
@@ -80,7 +88,6 @@ class Node:
         self.index = 0 if parent is None or tree is None else next(tree.indices)
         # Where a start of each name goes from here.
         self.children: dict[str, Node] = {}
-        self.unused = True
         # Its figures, which only the collector touches.
         self.ledger: Any = None
 
@@ -100,9 +107,6 @@ class Tree:
 
     def place(self, parent: Node, name: str, backend: Backend) -> Node:
         """The path of a run of `name` that starts under `parent`."""
-        node = parent.children.get(name) if isinstance(name, str) else None
-        if node is not None and node.backend is backend and node.tree is self:
-            return node
         if (timer := self.timers.get(checked_name(name))) is not None:
             timer.check_backend(backend)
         return self._place(self.current(parent), name, backend)

@@ -24,13 +24,11 @@ def _apply(recorder: Recorder, lane: Lane, pauses: int) -> None:
     now, step = native.now(), recorder.step
     for run in lane.open_runs():
         run.set_paused(pauses > 0, now)
-    if step is not None and step.lane is lane:
-        step.set_paused(pauses > 0, now)
+    if step is not None and step.run.lane is lane:
+        step.run.set_paused(pauses > 0, now)
 
 
 class PauseBlock(Block):
-    __slots__ = ("_lane", "_outside")
-
     def __init__(self, recorder: Recorder) -> None:
         self.prepare(recorder)
         self._lane: Lane | None = None

@@ -12,7 +12,7 @@ from runtimemeasure.core.spans cimport Span
 cdef Backend HOST, OPENCL
 cdef object ONE, ZERO
 cdef double _LONGEST_MS
-cdef int _DEVICE_COST
+cdef double _HOST_COST_S, _DEVICE_COST_S
 
 @cython.freelist(16)
 cdef class Stage:
@@ -22,38 +22,46 @@ cdef class Stage:
 
 @cython.final
 cdef class Recorder:
-    cdef public bint enabled, sitting_out, on, quiet, skipped, fence, verbose, timeline
-    cdef public long long warmup_runs, warmup_steps, credit
+    cdef public bint enabled, sitting_out, on, quiet, skipped, fence, verbose, timeline, has_rules
+    cdef public long long warmup_runs, warmup_steps
     cdef public double due
     cdef public object nvtx, collect, capture
     cdef public Tree tree
     cdef public Step step
     cdef public dict doubts
+    cdef dict _nvtx_ranges
     cdef readonly Lanes lanes
-    cdef readonly list finished, ended_steps
+    cdef readonly list finished, queued, ended_steps
     cdef readonly BlindSkips blind_skips
     cdef readonly object numbers
     cpdef void switch(self)
     @cython.locals(run=Run)
     cdef bint _is_quiet(self) except -1
-    @cython.locals(span=Span, twin=Run)
+    @cython.locals(below=Run, parent=Run, namesake=Run)
     cdef void start(self, name, Backend backend, target, bint numbered, Stage stage)
-    cdef void _classify(self, Run run)
-    cdef void _mark_start(self, Run run, Span span, Stage stage)
+    @cython.locals(node=Node)
+    cdef Node _place(self, Run parent, name, Backend backend)
+    @cython.locals(twin=Run)
+    cdef void _apply_rules(self, Run run, Lane lane, bint has_namesake)
+    cdef void _serve_warmup(self, Run run)
+    @cython.locals(parent=Run)
+    cdef void _repeat(self, Run run, Lane lane)
+    @cython.locals(span=Span)
+    cdef void _mark_start(self, Run run, Stage stage)
     cdef void _skip(self, Lane lane, name, Backend backend, target, bint scoped)
     @cython.locals(run=Run)
     cdef void stop_named(self, name, Backend backend, target, calls, quantity)
-    cdef Run _match(self, Lane lane, name, Backend backend, target)
-    @cython.locals(lane=Lane, now=double)
+    cdef Run _match(self, name, Backend backend, target)
+    @cython.locals(lane=Lane, now=double, cost_s=double, waiting=list)
     cpdef void stop(self, Run run, Stage next_stage)
-    cdef double _mark_stop(self, Run run, Span span, Stage next_stage) except? -1
+    cdef void _close_details(self, Run run, Stage next_stage)
     cdef void _part_from_later_runs(self, Run run, Lane lane)
-    cdef void spend(self, int cost, double now, Run newest)
+    cdef void hasten(self, double cost_s, Run stopped)
     cdef void add_sample(self, name, duration_ms, quantity)
     @cython.locals(clock=Clock)
     cpdef Run add_event(self, name, event, queue, quantity)
     cdef Run _parent_of_whole_run(self)
-    cdef Run _whole_run(self, Run parent, name, Backend backend, Span span, quantity)
+    cdef Run _whole_run(self, Run parent, name, Backend backend, quantity)
 
 @cython.locals(clock=Clock)
 cdef Span _span_on(name, Backend backend, target, Stage stage)

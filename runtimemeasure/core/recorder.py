@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable
 from types import FrameType
@@ -26,22 +27,23 @@ DOUBTED = "two stops came from other threads or tasks, and one of them followed 
 ONE, ZERO = 1, 0
 # Thirty thousand years. Anything longer is a mistake, and its square could overflow.
 _LONGEST_MS = 1e15
-# What a device run takes from the credit, where a host run takes 1.
-_DEVICE_COST = 6
+# How much sooner each run makes the next collection.
+_HOST_COST_S, _DEVICE_COST_S = 4e-5, 2.4e-4
 
 
 class Stage:
     """What a scope gives a start, and gets back from it. A Ctrl-C could lose a returned value."""
-
-    __slots__ = ("frame", "run", "shared")
 
     run: Run | None
     frame: FrameType | None  # The generator or coroutine that holds the scope.
     shared: Span | None  # Starts on the stop mark of the stage before.
 
 
+native.start_at_zero(Stage)
+
+
 class Recorder:
-    """Whether a manager is recording, and its open runs. Stopped runs wait in `finished` for `collect`."""
+    """Whether a manager is recording, and its open runs. Stopped runs wait in a list for `collect`."""
 
     def __init__(self) -> None:
         self.enabled = False
@@ -56,6 +58,9 @@ class Recorder:
         self.warmup_runs = self.warmup_steps = 0
         self.fence = self.verbose = self.timeline = False
         self.nvtx: Any = None
+        self._nvtx_ranges: dict[Run, Callable[[], None]] = {}
+        # Whether every start must look at the settings.
+        self.has_rules = False
         self.numbers = itertools.count(1)
         self.tree = Tree({})
         self.empty()
@@ -65,11 +70,11 @@ class Recorder:
         self.lanes = Lanes(self._root, self.drop)
         self.step: Step | None = None
         self.finished: list[Run] = []
+        self.queued: list[Run] = []  # Stopped, and waiting for a device.
         self.ended_steps: list[Step] = []
         # Misuse that could not be raised, for the next read to warn of.
         self.doubts: dict[str, str] = {}
-        # A timer call collects once its credit is spent or its time has come. The collector sets all these.
-        self.credit = 0
+        # A timer call collects once this time has come. The collector sets all three.
         self.due = 0.0
         self.collect: Callable[[Run | None], None]
         self.capture: Callable[[Run], None]
@@ -101,118 +106,146 @@ class Recorder:
             if stage is None:
                 self.blind_skips.add(name)
             return
-        lane = self.lanes.current()
-        parent = lane.innermost()
-        if not self.on or lane.pauses or (lane.sponsor is not None and parent.lane.pauses):
+        lane = self.lanes.latest
+        if lane.home() is not native.context():
+            lane = self.lanes.current()
+        top = below = lane.top
+        while not below.open:
+            below = below.below
+        parent = lane.innermost() if below.detailed else below
+        if not self.on or parent.lane.pauses or lane.pauses:
             self._skip(lane, name, backend, target, stage is not None)
             return
-        span = None if backend is HOST else _span_on(name, backend, target, stage)
-        node = self.tree.place(parent.place_for_children(), name, backend)
-        timer = node.timer
-        namesake = lane.latest_of(timer)
-        frame = None
+        run = Run()
+        run.lane, run.parent, run.detailed = lane, parent, lane.is_task
+        if backend is not HOST:
+            run.span, run.detailed = _span_on(name, backend, target, stage), True
+        run.node = node = self._place(parent, name, backend)
         if stage is not None:
-            frame = stage.frame
-        elif (timer.in_generators or namesake is not None or node.unused) and not lane.is_task:
-            frame = frames.holder(native.caller(2))
-            timer.in_generators |= frame is not None
-        twin = None if namesake is None else lane.twin(namesake, span, stage is not None, frame)
-        repeat = twin is not None and stage is not None
-        if timer.level >= 0 and not repeat:
-            _check_level(name, timer.level, lane.depth(twin))
-        if namesake is not None and not repeat:
-            if twin is not None:
-                self.drop(twin, RESTARTED)
-            parent = lane.innermost()
-            node = self.tree.place(parent.place_for_children(), name, backend)
+            stage.run, run.scoped = run, True
+            if stage.frame is not None:
+                run.frame, run.detailed = stage.frame, True
 
-        run = Run().prepare(lane, node, None, None if repeat else span)
-        run.frame, run.parent, run.scoped = frame, parent, stage is not None
-        if stage is not None:
-            stage.run = run
-        lane.starts += 1
-        run.order = lane.starts
-        if repeat:
-            run.repeat = run.open = True
-            run.detour, parent.detour = parent.detour, run
-        else:
-            run.contested = namesake is not None
-            if numbered:
-                run.number = next(self.numbers)
-            if span is not None:
-                self._mark_start(run, span, stage)
-            if self.nvtx is not None:
-                run.nvtx_range = self.nvtx, self.nvtx.start_range(printable(name))
-            node.unused = False
-            self._classify(run)
-            run.started = native.now()
-            run.open, run.below, lane.top = True, lane.top, run
-            self.quiet = False
+        timer, namesake = node.timer, below
+        while namesake.node.timer is not timer and namesake is not lane.base:
+            namesake = namesake.below
+        if timer.has_rules or self.has_rules or namesake is not lane.base:
+            self._apply_rules(run, lane, namesake is not lane.base)
+            if run.repeat:
+                return
+            while not below.open:
+                below = below.below
+        if numbered:
+            run.number, run.detailed = next(self.numbers), True
+        if backend is not HOST:
+            self._mark_start(run, stage)
+        run.step, run.covered_ms, run.counted = self.step, 0.0, False
+        run.started = native.now()
+        # A finaliser or a signal handler may have started a run meanwhile.
+        run.open, run.below, lane.top = True, below if lane.top is top else lane.top, run
+        self.quiet = False
         if lane.is_task:
             self.lanes.publish(lane)
 
-    def _classify(self, run: Run) -> None:
-        """Give a run its step, and decide whether it is a warm-up. A captured one leaves both to its replays."""
-        if run.span is not None and run.span.clock.captures:
-            return
-        run.step = step = self.step
-        if self.warmup_runs or run.node.timer.warmup_runs > 0:
-            run.warmup = run.node.timer.serve_warmup(self.warmup_runs)
-        if step is not None and step.warmup:
-            run.warmup = True
+    def _place(self, parent: Run, name: str, backend: Backend) -> Node:
+        above = parent.place_for_children() if parent.detailed else parent.node
+        try:
+            node: Node = above.children[name]
+            if node.backend is backend and node.tree is self.tree:
+                return node
+        except (KeyError, TypeError):
+            pass
+        return self.tree.place(above, name, backend)
 
-    def _mark_start(self, run: Run, span: Span, stage: Stage | None) -> None:
-        if stage is not None and span is stage.shared:
-            stage.shared = None
-        elif run.node.unused:
+    def _apply_rules(self, run: Run, lane: Lane, has_namesake: bool) -> None:
+        """Recursion, a second start, levels, warm-up and NVTX."""
+        timer = run.node.timer
+        if not (run.scoped or lane.is_task) and (timer.in_generators or timer.unused or has_namesake):
+            if (frame := frames.holder(native.caller(3))) is not None:
+                run.frame, run.detailed, timer.in_generators = frame, True, True
+        twin = lane.twin(run) if has_namesake else None
+        if twin is not None and run.scoped:
+            self._repeat(run, lane)
+            return
+        if timer.level >= 0:
+            _check_level(timer.name, timer.level, lane.depth(twin))
+        if twin is not None:
+            self.drop(twin, RESTARTED)
+            run.parent = parent = lane.innermost()
+            run.node = self._place(parent, timer.name, run.node.backend)
+        if timer.unused and run.span is not None:
             # Finished runs cannot be read once the device has faulted, and new work is the likeliest to fault.
             self.collect(None)
+        self._serve_warmup(run)
+        if self.nvtx is not None:
+            end = functools.partial(self.nvtx.end_range, self.nvtx.start_range(printable(timer.name)))
+            run.detailed, self._nvtx_ranges[run] = True, end
+        timer.unused = False
+        timer.has_rules = timer.in_generators or timer.level >= 0 or timer.warmup_runs > 0
+
+    def _serve_warmup(self, run: Run) -> None:
+        if run.node.timer.serve_warmup(self.warmup_runs):
+            run.warmup = run.detailed = True
+
+    def _repeat(self, run: Run, lane: Lane) -> None:
+        parent: Any = run.parent
+        run.span, run.repeat, run.open, run.detailed, parent.detailed = None, True, True, True, True
+        run.below = lane.top
+        run.detour, parent.detour = parent.detour, run
+        if lane.is_task:
+            self.lanes.publish(lane)
+
+    def _mark_start(self, run: Run, stage: Stage | None) -> None:
+        span: Any = run.span
+        if stage is not None and span is stage.shared:
+            stage.shared = None
         try:
             span.open(self.fence, self.step is not None or self.timeline)
         except Unreadable as error:
             run.cause = str(error)
+        if run.warmup and span.clock.captures:
+            run.node.timer.postpone_warmup()
 
     def _skip(self, lane: Lane, name: str, backend: Backend, target: object, scoped: bool) -> None:
         self.skipped = True
         if scoped or not isinstance(name, str):
             return
         lane.skipped.append(name)
-        timer = self.tree.timers.get(name)
-        if timer is not None and lane.latest_of(timer) is not None:
-            # Its stop would otherwise close a run that an exception left open.
-            stale = pairing.not_suspended(pairing.named(lane.open_runs(), name, backend))
-            for run in pairing.on_target(stale, backend, target):
+        # Its stop would otherwise close a run that an exception left open.
+        if stale := pairing.named(lane.open_runs(), name, backend):
+            for run in pairing.on_target(pairing.not_suspended(stale), backend, target):
                 self.drop(run, RESTARTED)
 
     def stop_named(self, name: str, backend: Backend, target: object, calls: float, quantity: float) -> None:
         """Stop the run that a stop call means: as a rule, the latest to start."""
         if self.quiet and not self.on and self.blind_skips.take(name):
             return
-        lane = self.lanes.current()
+        # With one lane and no skipped start, a stop means the same whoever makes it.
+        lane = self.lanes.current() if self.skipped or self.lanes.has_several else self.lanes.latest
         run: Any = lane.top
         while not run.open:
             run = run.below
-        own_name = run.node.timer.name
-        if not (
-            (own_name is name or (isinstance(name, str) and own_name == name))
-            and run.node.backend is backend
-            and run.order
-            and not run.contested
-            and (target is None or (run.span is not None and target is run.span.target))
+        node = run.node
+        if (
+            (node.timer.name is not name and not (isinstance(name, str) and node.timer.name == name))
+            or node.backend is not backend
+            or run is lane.base
+            or (run.detailed and (run.contested or not (target is None or target is run.span.target)))
         ):
-            run = self._match(lane, name, backend, target)
+            run = self._match(name, backend, target)
             if run is None:
                 return
         if calls is not ONE or quantity is not ZERO:
             amount = checks.checked_amount(quantity, "quantity", name)
-            run.calls = checks.checked_amount(calls, "calls", name)
-            run.quantity = amount
+            run.extra_calls = 0.0 if calls is ONE else checks.checked_amount(calls, "calls", name) - 1.0
+            run.quantity, run.detailed = amount, True
         self.stop(run, None)
         if not self.on:
             self.switch()
 
-    def _match(self, lane: Lane, name: str, backend: Backend, target: object) -> Run | None:
+    def _match(self, name: str, backend: Backend, target: object) -> Run | None:
         """None if the stop is to be ignored."""
+        lane = self.lanes.current()
         recording = self.on and not lane.pauses
         if not (recording or isinstance(name, str)):
             return None
@@ -224,7 +257,7 @@ class Recorder:
         found = own or pairing.matching(self.lanes.open_runs(), name, backend, target, frame)
         if not own and self.blind_skips.take(name):
             for run in found:
-                run.doubted = True
+                run.doubted = run.detailed = True
             return None
         if len(found) == 1:
             if found[0].doubted and not own:
@@ -244,98 +277,104 @@ class Recorder:
         return None
 
     def stop(self, run: Run, next_stage: Stage | None) -> None:
-        """Stop a run, from any thread or task. `next_stage` may start on its stop mark."""
-        if not run.open:
-            return
-        lane: Lane = run.lane
-        span = run.span
+        """Stop an open run, from any thread or task. `next_stage` may start on its stop mark."""
         run.stopped = now = native.now()
+        run.ms = (now - run.started) * 1e3
+        lane: Lane = run.lane
+        waiting, cost_s = self.finished, _HOST_COST_S
         try:
-            if span is not None and run.cause is None:
-                now = self._mark_stop(run, span, next_stage)
-            if run.cause is None or span is not None:
-                run.host_ms = run.elapsed_ms(now)
-            if lane.top.order > run.order:
+            if run.detailed:
+                if run.span is not None:
+                    waiting, cost_s = self.queued, _DEVICE_COST_S
+                self._close_details(run, next_stage)
+            if lane.top is not run:
                 self._part_from_later_runs(run, lane)
-            if run.nvtx_range is not None:
-                run.nvtx_range[0].end_range(run.nvtx_range[1])
         except BaseException:
-            run.cause = INTERRUPTED
+            run.cause, run.detailed = INTERRUPTED, True
             raise
         finally:
             # In this order, a reader that looks at the lanes first finds every run in one place or the other.
-            if not run.repeat:
-                self.finished.append(run)
-            run.open = False
-        while not run.repeat and not run.below.open:
-            run.below = run.below.below
-        if lane.is_task and lane is self.lanes.current():
-            self.lanes.publish(lane)
-        self.spend(1 if span is None else _DEVICE_COST, now, run)
+            try:
+                waiting.append(run)
+            finally:
+                run.open = False
+        if run.detailed:
+            run.frame = None  # Or it would keep the generator's variables alive.
+            if lane.is_task and lane is self.lanes.current():
+                self.lanes.publish(lane)
+        self.due -= cost_s
+        if now >= self.due:
+            self.collect(run)
 
     def drop(self, run: Run, cause: str) -> None:
-        run.cause = cause
+        run.cause, run.detailed = cause, True
         self.stop(run, None)
 
-    def _mark_stop(self, run: Run, span: Span, next_stage: Stage | None) -> float:
-        """Return the end of its host time."""
+    def _close_details(self, run: Run, next_stage: Stage | None) -> None:
+        span, ended = run.span, run.stopped
         try:
-            if span.clock.captures:
+            if span is None or run.cause is not None:
+                run.counted = run.repeat
+            elif span.clock.captures:
+                ended = run.started
                 self.capture(run)
-                return run.started
-            span.close(self.fence)
-            if self.fence:
-                return native.now()
-            if next_stage is not None:
-                next_stage.shared = span.starting_at(span.stop, run.stopped)
+            else:
+                span.close(self.fence)
+                if self.fence:
+                    ended = native.now()
+                elif next_stage is not None:
+                    next_stage.shared = span.starting_at(span.stop, ended)
         except Unreadable as error:
             run.cause = str(error)
-        return run.stopped
+        run.ms = run.elapsed_ms(ended)
+        if self._nvtx_ranges and run in self._nvtx_ranges:
+            self._nvtx_ranges.pop(run)()
 
     def _part_from_later_runs(self, run: Run, lane: Lane) -> None:
         """Deal with the runs that started after `run` and are still open."""
+        # A repeat is not in the chain: what lies below it is what was on top at its start.
+        first_earlier = run.below if run.repeat else run
+        while not first_earlier.open:
+            first_earlier = first_earlier.below
+        ends_block = (run.scoped or run.cause is RESTARTED) and not run.stranded
         later = lane.top
-        while later.order > run.order:
+        while later is not first_earlier and later is not lane.base:
             if later.open:
                 if later.parent is run:
                     run.overlap_with(later)
                 # What a suspended generator's consumer has started is not inside the generator's block.
-                inside = run.frame is None or run.frame is later.frame or frames.is_coroutine(run.frame)
-                ends_block = (run.scoped or run.cause is RESTARTED) and not run.stranded
-                if ends_block and inside and lane is self.lanes.current():
+                is_inside = run.frame is None or run.frame is later.frame or frames.is_coroutine(run.frame)
+                if ends_block and is_inside and lane is self.lanes.current():
+                    later.detailed = True
                     later.stranded |= later.frame is run.frame or not later.is_set_aside()
-            later = later.below
-
-    def spend(self, cost: int, now: float, newest: Run | None) -> None:
-        self.credit -= cost
-        if self.credit <= 0 or now >= self.due:
-            self.collect(newest)
+            below = later.below
+            if below is run:
+                later.below = run.below  # Or timers that keep overlapping would chain up for ever.
+            later = below
 
     def add_sample(self, name: str, duration_ms: float, quantity: float) -> None:
         """Record a host run that was measured elsewhere."""
-        parent = self._parent_of_whole_run()
-        if parent is not None:
+        if (parent := self._parent_of_whole_run()) is not None:
             ms = checks.checked_amount(duration_ms, "duration_ms", name, _LONGEST_MS)
-            run = self._whole_run(parent, name, HOST, None, quantity)
-            run.started, run.host_ms = run.stopped - ms / 1e3, ms
+            run = self._whole_run(parent, name, HOST, quantity)
+            run.started, run.ms = run.stopped - ms / 1e3, ms
             self.finished.append(run)
-            self.spend(1, run.stopped, run)
+            self.hasten(_HOST_COST_S, run)
 
     def add_event(self, name: str, event: object, queue: object, quantity: float) -> Run | None:
-        """Record a command by its own event. The run is the collector's, so it is only to be compared."""
-        parent = self._parent_of_whole_run()
-        if parent is None:
+        """Record a command by its own event. Only the holder of the collector's lock may touch the run."""
+        if (parent := self._parent_of_whole_run()) is None:
             return None
         around = parent.span
         try:
             clock: Clock = OPENCL.clock_for_event(event, queue, None if around is None else around.clock)
         except TimerError as error:
             raise TimerError(f"Timer {name!r}: {error}") from None
-        span = Span().prepare(clock, None)
-        run = self._whole_run(parent, name, OPENCL, span, quantity)
+        run = self._whole_run(parent, name, OPENCL, quantity)
+        run.span = span = Span().prepare(clock, None)
         span.stop, span.queued_at, run.parent = event, run.stopped, parent
-        self.finished.append(run)
-        self.spend(_DEVICE_COST, run.stopped, run)
+        self.queued.append(run)
+        self.hasten(_DEVICE_COST_S, run)
         return run
 
     def _parent_of_whole_run(self) -> Run | None:
@@ -344,13 +383,20 @@ class Recorder:
         lane = self.lanes.current()
         return None if lane.pauses else lane.innermost()
 
-    def _whole_run(self, parent: Run, name: str, backend: Backend, span: Span | None, quantity: float) -> Run:
-        amount = 0.0 if quantity is ZERO else checks.checked_amount(quantity, "quantity", name)
-        run = Run().prepare(parent.lane, self.tree.place(parent.place_for_children(), name, backend), None, span)
-        run.quantity = amount
+    def _whole_run(self, parent: Run, name: str, backend: Backend, quantity: float) -> Run:
+        run = Run()
+        if quantity is not ZERO:
+            run.quantity = checks.checked_amount(quantity, "quantity", name)
+        run.node = self._place(parent, name, backend)
+        run.lane, run.step, run.detailed = parent.lane, self.step, True
         run.started = run.stopped = native.now()
-        self._classify(run)
+        self._serve_warmup(run)
         return run
+
+    def hasten(self, cost_s: float, stopped: Run) -> None:
+        self.due -= cost_s
+        if stopped.stopped >= self.due:
+            self.collect(stopped)
 
 
 def _span_on(name: str, backend: Backend, target: object, stage: Stage | None) -> Span:

@@ -20,8 +20,6 @@ _NO_QUANTITY = 0
 class Scope(Block):
     """A timer around a block or a function."""
 
-    __slots__ = ("_backend", "_name", "_numbered", "_quantity", "_target")
-
     def describe(
         self, recorder: Recorder, name: str, backend: Backend, target: object, numbered: bool, quantity: float
     ) -> Self:
@@ -41,12 +39,13 @@ class Scope(Block):
             quantity = checks.checked_amount(self._quantity, "quantity", self._name)
         self._recorder.start(self._name, self._backend, self._target, self._numbered, self)
         if quantity and self.run is not None:
-            self.run.quantity = quantity
+            self.run.quantity, self.run.detailed = quantity, True
 
     def end(self) -> None:
-        if self.run is not None:
-            self._recorder.stop(self.run, None)
-            self.run = None
+        run = self.run
+        if run is not None and run.open:
+            self._recorder.stop(run, None)
+        self.run = None
 
     def next(self, name: str) -> None:
         """End this stage and begin its sibling `name`, on one shared mark."""
@@ -56,9 +55,9 @@ class Scope(Block):
                 return
             raise TimerError(f"next({checks.checked_name(name)!r}) came outside the block of timer {self._name!r}.")
         try:
-            if self.run is not None:
+            if self.run is not None and self.run.open:
                 recorder.stop(self.run, self)
-                self.run = None
+            self.run = None
             recorder.start(name, self._backend, self._target, self._numbered, self)
         finally:
             if self.shared is not None:
@@ -71,6 +70,7 @@ class Scope(Block):
             raise TimerError(f"add_quantity() came outside the block of timer {self._name!r}. Call it inside.")
         if self.run is not None:
             self.run.quantity += checks.checked_amount(quantity, "quantity", self.run.node.timer.name)
+            self.run.detailed = True
 
     def __call__(self, function: F) -> F:
         return decorate(self, function)

@@ -7,13 +7,16 @@ from runtimemeasure.backends.clock cimport Clock
 cdef class Span:
     cdef public Clock clock
     cdef public object target, start, stop
-    cdef public double queued_at
+    cdef public double queued_at, covered_ms
     cdef readonly object _gaps
     cdef double _summed_ms
+    cdef list overlaps
     cdef Span prepare(self, Clock clock, target)
     cdef void open(self, bint fence, bint align)
     cdef void close(self, bint fence)
     cdef Span starting_at(self, mark, double queued_at)
     cdef object without_gaps_ms(self, stop, double whole_ms)
+    @cython.locals(child=Span)
+    cdef double overlap_ms(self) except? -1
     cdef Span so_far(self)
     cpdef void release(self)

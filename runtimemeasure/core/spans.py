@@ -14,8 +14,6 @@ _GAP_LIMIT = 100_000
 class Span:
     """From a start mark to a stop mark, less pauses. With no start mark, it is a command's own event."""
 
-    __slots__ = ("_gaps", "_summed_ms", "clock", "queued_at", "start", "stop", "target")
-
     clock: Clock
     target: object  # The queue or stream that the user named, which must outlive the run.
     start: Mark
@@ -24,11 +22,11 @@ class Span:
     # Once it has paused: the marks of its start, pauses and resumes. Finished pairs are summed and let go.
     _gaps: deque[Mark] | None
     _summed_ms: float
+    covered_ms: float  # By its children on the same clock.
+    overlaps: list[Span] | None  # Its children's that were still open at its stop.
 
     def prepare(self, clock: Clock, target: object) -> Span:
         self.clock, self.target = clock, target
-        self.start = self.stop = self._gaps = None
-        self.queued_at = self._summed_ms = 0.0
         return self
 
     def open(self, fence: bool, align: bool) -> None:
@@ -89,6 +87,13 @@ class Span:
         last_ms = self.clock.between(gaps[0], stop) if gaps else 0.0
         return None if last_ms is None else self._summed_ms + last_ms
 
+    def overlap_ms(self) -> float:
+        """The time until its stop of the children that went on beyond it."""
+        total_ms = 0.0
+        for child in self.overlaps or ():
+            total_ms += child.without_gaps_ms(self.stop, self.clock.between(child.start, self.stop) or 0.0) or 0.0
+        return total_ms
+
     def _sum_first_pair(self, gaps: deque[Mark]) -> bool:
         pair = gaps[0], gaps[1]
         if (ms := self.clock.between(pair[0], pair[1])) is None:
@@ -107,8 +112,8 @@ class Span:
 
     def release(self) -> None:
         """Give the marks back."""
-        start, stop, gaps = self.start, self.stop, self._gaps
-        self.start = self.stop = self._gaps = None
+        start, stop, gaps, overlaps = self.start, self.stop, self._gaps, self.overlaps
+        self.start = self.stop = self._gaps = self.overlaps = None
         if start is not None:
             self.clock.release(start)
         if stop is not None:
@@ -116,3 +121,8 @@ class Span:
         for mark in gaps or ():
             if mark is not start:
                 self.clock.release(mark)
+        for child in overlaps or ():
+            child.release()
+
+
+native.start_at_zero(Span)

@@ -2,7 +2,9 @@ cimport cython
 from runtimemeasure cimport native
 from runtimemeasure.core.blocks cimport Block
 from runtimemeasure.core.recorder cimport Recorder
-from runtimemeasure.core.runs cimport Step
+from runtimemeasure.core.runs cimport Run, Step
+
+cdef double _COST_S
 
 @cython.final
 cdef class Steps:

@@ -9,10 +9,13 @@ from typing import Self, TypeVar
 from runtimemeasure import native
 from runtimemeasure.core.blocks import Block
 from runtimemeasure.core.recorder import Recorder
-from runtimemeasure.core.runs import Step
+from runtimemeasure.core.runs import Run, Step
 from runtimemeasure.errors import TimerError
 
 T = TypeVar("T")
+
+# How much sooner each step makes the next collection.
+_COST_S = 4e-5
 
 
 class Steps:
@@ -42,7 +45,9 @@ class Steps:
             return None
         lane = recorder.lanes.current()
         self._serial += 1
-        step = Step().prepare(lane, self._serial, self._count, now)
+        step = Step()
+        step.run = run = Run()
+        step.serial, step.number, run.lane, run.started = self._serial, self._count, lane, now
         step.warmup = self._owes_warmup()
         step.measured = sampled and not step.warmup and not lane.pauses
         step.weight = weight
@@ -57,8 +62,8 @@ class Steps:
 
     def _end(self, step: Step, now: float, sitting_out: bool) -> None:
         recorder = self.recorder
-        step.set_paused(False, now)
-        step.stopped = now
+        step.run.set_paused(False, now)
+        step.run.stopped = now
         if not step.cancelled:
             self._count += 1
             self._warmups_served += step.warmup
@@ -66,7 +71,7 @@ class Steps:
         recorder.step = None
         recorder.ended_steps.append(step)
         self._sit_out(sitting_out)
-        recorder.spend(1, now, None)
+        recorder.hasten(_COST_S, step.run)
 
     def end_current(self) -> None:
         if self.recorder.step is None and self.recorder.enabled and not self.skipped:
@@ -111,8 +116,6 @@ class Steps:
 
 
 class StepBlock(Block):
-    __slots__ = ("_step", "_steps")
-
     def __init__(self, steps: Steps) -> None:
         self.prepare(steps.recorder)
         self._steps = steps

@@ -3,6 +3,7 @@ from runtimemeasure.core.paths cimport Node, Timer, Tree
 from runtimemeasure.core.runs cimport Run, Step
 from runtimemeasure.recording.per_step cimport PerStep
 from runtimemeasure.recording.phases cimport StepLog
+from runtimemeasure.recording.series cimport Series
 from runtimemeasure.recording.tally cimport Tally
 
 @cython.final
@@ -16,11 +17,12 @@ cdef class Ledger:
     cdef readonly Node node
     cdef readonly Account account
     cdef readonly Py_ssize_t index
+    cdef readonly Series series
     cdef readonly Tally tally
     cdef public PerStep per_step
     cdef readonly object numbered
     cdef readonly dict drops
-    cdef readonly long long warmup_count, last_serial
+    cdef readonly long long warmup_count
     cdef readonly double first_ms, last_ms, first_started, last_stopped
 
 @cython.final
@@ -35,10 +37,11 @@ cdef class Book:
     cdef public dict unwarned
     cdef public set warned
     cdef Py_ssize_t _batch
-    cdef long long _serial
     cpdef Ledger ledger_of(self, Node node)
-    @cython.locals(ledger=Ledger, of_path=Tally, of_name=Tally)
-    cpdef void count(self, Run run, double ms)
-    cdef void _drop(self, Run run, Ledger ledger, Tally of_path, Tally of_name)
+    @cython.locals(ledger=Ledger, run=Run)
+    cpdef void count(self, list runs)
+    cdef Ledger _ledger_for(self, Run run)
+    cdef bint _leaves_out(self, Run run, Ledger ledger) except -1
+    cdef void _count_details(self, Run run, Ledger ledger)
     @cython.locals(ledger=Ledger)
     cpdef void place(self, Run run, track, double began, double ms)

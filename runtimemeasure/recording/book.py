@@ -41,7 +41,8 @@ class Ledger:
         self.clear()
 
     def clear(self) -> None:
-        self.tally = Tally(Series())
+        self.series = Series()
+        self.tally = Tally()
         self.per_step = PerStep(self.node.timer)
         # Pairs of a run's number and its duration.
         self.numbered = array("d")
@@ -49,8 +50,6 @@ class Ledger:
         self.warmup_count = 0
         self.first_ms = self.last_ms = math.nan
         self.first_started, self.last_stopped = math.inf, -math.inf
-        # Which of two runs that stopped at the same reading of the clock was counted later.
-        self.last_serial = 0
 
 
 class Book:
@@ -70,7 +69,6 @@ class Book:
         self.unwarned: dict[tuple[str | None, str], str] = {}
         self.warned: set[tuple[str | None, str]] = set()
         self._batch = _LARGEST_BATCH
-        self._serial = 0
 
     def ledger_of(self, node: Node) -> Ledger:
         """A path past the limit gets a stand-in's."""
@@ -93,58 +91,76 @@ class Book:
         node.ledger = ledger
         self._batch = max(_SMALLEST_BATCH, min(_LARGEST_BATCH, _UNFOLDED_LIMIT // len(self.ledgers)))
 
-    def count(self, run: Run, ms: float) -> None:
-        """Count a run of `ms`, as a warm-up or a drop if it is one."""
-        if run.counted:
-            return
-        node, step = run.node, run.step
-        ledger: Ledger = node.ledger
-        if ledger is None or node.tree is not self.tree:
-            ledger = self.ledger_of(node)
-            if self.tree.current(node).tree is None:
-                run.cause = TOO_MANY_PATHS
-        of_path = of_name = None
-        if step is not None and step.measured:
-            of_path = ledger.per_step.tally_of(step, self.closed, self._batch)
-            if ledger.account.per_step is not None:
-                of_name = ledger.account.per_step.tally_of(step, self.closed, self._batch)
-        if run.cause is not None:
-            self._drop(run, ledger, of_path, of_name)
-            return
-        covered_ms = run.covered_ms + run.overlap_ms
-        if covered_ms > ms:
-            covered_ms = ms
-        if run.warmup:
-            ledger.warmup_count += 1
-        else:
-            ledger.tally.add(ms, run.host_ms, covered_ms, run.calls, run.quantity, self._batch)
-        run.counted = True
-        if run.started < ledger.first_started:
-            ledger.first_started, ledger.first_ms = run.started, ms
-        if not run.warmup:
+    def count(self, runs: list[Run]) -> None:
+        """Count finished runs, each child before its parent. After a Ctrl-C, they can be given again."""
+        for run in runs:
+            if run.counted:
+                continue
+            ledger: Ledger = run.node.ledger
+            if ledger is None:
+                ledger = self._ledger_for(run)
+            step, ms = run.step, run.ms
+            if (run.detailed or step is not None) and self._leaves_out(run, ledger):
+                continue
+            series = ledger.series
+            if series.size == series.room:
+                series.make_room(self._batch)
+            if run.detailed or run.covered_ms:
+                ledger.tally.add_run(run, run.extra_calls)
+            series.values[series.size], run.counted = ms, True
+            series.size += 1
+            if run.parent is not None:
+                run.parent.covered_ms += ms
+            if run.started < ledger.first_started:
+                ledger.first_started, ledger.first_ms = run.started, ms
             # Several queues are collected in no particular order.
             if run.stopped >= ledger.last_stopped:
-                self._serial += 1
-                ledger.last_stopped, ledger.last_serial, ledger.last_ms = run.stopped, self._serial, ms
+                ledger.last_stopped, ledger.last_ms = run.stopped, ms
+            if run.detailed or step is not None or self.verbose:
+                self._count_details(run, ledger)
+
+    def _ledger_for(self, run: Run) -> Ledger:
+        if self.tree.current(run.node).tree is None:
+            run.cause, run.detailed = TOO_MANY_PATHS, True
+        return self.ledger_of(run.node)
+
+    def _leaves_out(self, run: Run, ledger: Ledger) -> bool:
+        """Turn to its step. Count it here if it was dropped or is a warm-up, and say whether it was."""
+        step = run.step
+        if step is not None and step.measured:
+            ledger.per_step.turn_to(step, self.closed, self._batch)
+            if ledger.account.per_step is not None:
+                ledger.account.per_step.turn_to(step, self.closed, self._batch)
+        run.warmup |= step is not None and step.warmup
+        if run.cause is not None:
+            _spoil_step(run, ledger)
+            self.lose(ledger, 1, run.cause)
+            run.counted, run.ms = True, run.covered_ms + run.overlap_ms  # Its children stand in for it.
+            if run.number and not run.warmup:
+                ledger.numbered.extend((run.number, math.nan))
+        elif run.warmup:
+            run.counted, ledger.warmup_count = True, ledger.warmup_count + 1
+            if run.started < ledger.first_started:
+                ledger.first_started, ledger.first_ms = run.started, run.ms
+            if self.verbose:
+                _say(ledger.node, run.ms, " (warm-up)")
+        if run.counted and run.parent is not None:
+            run.parent.covered_ms += run.ms
+        return run.counted
+
+    def _count_details(self, run: Run, ledger: Ledger) -> None:
+        if run.number:
+            ledger.numbered.extend((run.number, run.ms))
+        if run.step is not None and run.step.measured:
             try:
-                if run.number:
-                    ledger.numbered.extend((run.number, ms))
-                if of_path is not None:
-                    of_path.add(ms, run.host_ms, covered_ms, run.calls, run.quantity, 0)
-                if of_name is not None:
-                    of_name.add(ms, run.host_ms, covered_ms, run.calls, run.quantity, 0)
+                ledger.per_step.tally.add_run(run, run.extra_calls + 1)
+                if ledger.account.per_step is not None:
+                    ledger.account.per_step.tally.add_run(run, run.extra_calls + 1)
             except BaseException:
-                _spoil(of_path, of_name)
+                _spoil_step(run, ledger)
                 raise
         if self.verbose:
-            _say(ledger.node, ms, run.warmup)
-
-    def _drop(self, run: Run, ledger: Ledger, of_path: Tally | None, of_name: Tally | None) -> None:
-        _spoil(of_path, of_name)
-        self.lose(ledger, 1, run.cause or "")
-        run.counted = True
-        if run.number and not run.warmup:
-            ledger.numbered.extend((run.number, math.nan))
+            _say(ledger.node, run.ms, "")
 
     def lose(self, ledger: Ledger, count: int, cause: str) -> None:
         name = ledger.node.timer.name
@@ -153,18 +169,18 @@ class Book:
 
     def place(self, run: Run, track: object, began: float, ms: float) -> None:
         """Put a counted run on the timeline."""
-        if self.timeline is not None and not run.warmup and run.cause is None:
-            ledger: Ledger = run.node.ledger if run.node.tree is self.tree else self.ledger_of(run.node)
+        if self.timeline is not None and not (run.warmup or run.repeat) and run.cause is None:
+            ledger: Ledger = run.node.ledger or self.ledger_of(run.node)
             step = run.step.number if run.step is not None and run.step.measured else -1
             self.timeline.add(ledger.index, track, step, began, ms)  # type: ignore[arg-type]
 
 
-def _spoil(*tallies: Tally | None) -> None:
-    for tally in filter(None, tallies):
-        tally.spoilt = True
+def _spoil_step(run: Run, ledger: Ledger) -> None:
+    if run.step is not None and run.step.measured:
+        for per_step in filter(None, (ledger.per_step, ledger.account.per_step)):
+            per_step.tally.spoilt = True
 
 
-def _say(node: Node, ms: float, warmup: bool) -> None:
-    note = " (warm-up)" if warmup else ""
+def _say(node: Node, ms: float, note: str) -> None:
     with contextlib.suppress(AttributeError, OSError, ValueError):  # Standard error may be gone.
         sys.stderr.write(f"{' > '.join(map(repr, node.path))} [{node.backend.name}] {ms:.4f} ms{note}\n")

@@ -23,10 +23,6 @@ cdef class Collector:
     cpdef void hold(self, Run run)
     cpdef void let_go(self, Run run)
     cdef void _take(self, Run run)
-    cdef void _queue(self, Run run, Span span)
     cpdef bint _read(self, Run run, bint ends_step) except -1
-    @cython.locals(overlap=Span)
-    cdef void _count_finished(self, Run run, Span span, double ms, double whole_ms, bint ends_step)
-    @cython.locals(overlap=Span)
     cpdef void finish(self, Run run)
     cdef void _log(self, Step step)

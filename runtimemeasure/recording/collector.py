@@ -9,7 +9,6 @@ from runtimemeasure import native
 from runtimemeasure.backends.clock import Unreadable
 from runtimemeasure.core.recorder import Recorder
 from runtimemeasure.core.runs import Run, Step
-from runtimemeasure.core.spans import Span
 from runtimemeasure.locking import Lock
 from runtimemeasure.recording.backlogs import Backlogs
 from runtimemeasure.recording.book import Book
@@ -19,9 +18,10 @@ from runtimemeasure.recording.timeline import STEPS
 PENDING_LIMIT = 100_000
 TOO_MANY_PENDING = f"{PENDING_LIMIT:,} runs were already waiting for a device"
 
-# A timer call collects once this much credit has been spent, or this much time has passed.
-_CREDIT = 256
+# A timer call collects after this long, or sooner as runs add up.
 _EVERY_S = 0.01
+# A collection may look at every lane, so with more than this many it comes less often.
+_MANY_LANES = 256
 
 
 class Collector:
@@ -45,8 +45,8 @@ class Collector:
     def collect_some(self, newest: Run | None) -> None:
         """A bounded amount of reading. `newest` was only just queued, so it is not asked about."""
         recorder = self.recorder
-        recorder.credit = 0 if recorder.verbose else max(_CREDIT, len(recorder.lanes.all))
-        recorder.due = native.now() + _EVERY_S
+        period_s = 0.0 if recorder.verbose else _EVERY_S * max(1.0, len(recorder.lanes.all) / _MANY_LANES)
+        recorder.due = native.now() + period_s
         self.lock.call(functools.partial(self._collect, False, newest), False)
 
     def collect_all(self) -> None:
@@ -74,14 +74,23 @@ class Collector:
             for run in recorder.lanes.open_runs():
                 self.hold(run)
             self.book.closed = steps[-1].serial
-        runs = finished[:]
+        runs, queued = finished[:], recorder.queued[:]
         if steps or self.closed:
             self._hold_out_of_order(runs)
         self.book.verbose = recorder.verbose
-        for run in runs:
+        for run in queued:
             if not run.taken:
                 self._take(run)
+        del recorder.queued[: len(queued)]
+        self.book.count(runs)
+        if self.held_steps:
+            for run in runs:
+                self.let_go(run)
         del finished[: len(runs)]
+        if recorder.timeline:
+            for run in runs:
+                began = run.started - run.paused_s
+                self.book.place(run, run.lane.track, began, (run.stopped - began) * 1e3)
         for step in steps:
             if step.serial > self.closed:
                 self._log(step)
@@ -99,7 +108,7 @@ class Collector:
     def hold(self, run: Run) -> None:
         """Keep its name's sum for its step open until it is counted."""
         step = run.step
-        if step is None or run.held or run.taken or not step.measured:
+        if step is None or run.held or run.counted or not step.measured:
             return
         if step.serial <= self.closed:
             run.step = None  # It started in the very moment in which another thread ended the step.
@@ -125,28 +134,21 @@ class Collector:
             self.held_steps.pop(step, None)
 
     def _take(self, run: Run) -> None:
+        """Put a device's run in its backlog."""
         span, parent = run.span, run.parent
-        if span is not None and run.cause is None and not run.counted:
-            if self.backlogs.size < PENDING_LIMIT:
-                self._queue(run, span)
-            else:
-                run.cause = TOO_MANY_PENDING
-        if not run.taken:
-            self.book.count(run, run.host_ms)
-            if self.recorder.timeline and span is None:
-                self.book.place(run, run.lane.track, run.started, (run.stopped - run.started) * 1e3)
-            run.taken = True
-            if span is not None and span.clock.must_hold(span.stop):
-                self._queue(run, span)
-            else:
-                self.finish(run)
-        if parent is not None and parent.span is None and not parent.counted:
-            # The children of a dropped run stand in for it.
-            is_lost = span is None and run.cause is not None
-            parent.covered_ms += run.covered_ms + run.overlap_ms if is_lost else run.host_ms
-
-    def _queue(self, run: Run, span: Span) -> None:
+        if span is None:
+            return
         self.hold(run)
+        run.host_ms = run.ms
+        if parent is not None and (parent.span is None or parent.span.clock is not span.clock):
+            run.parent, parent.covered_ms = None, parent.covered_ms + run.host_ms
+        if run.cause is None and self.backlogs.size >= PENDING_LIMIT:
+            run.cause = TOO_MANY_PENDING
+        if run.cause is not None:
+            self.book.count([run])
+        if run.counted and not span.clock.must_hold(span.stop):
+            self.finish(run)
+            return
         self.backlogs.add(run, span.clock)
         run.taken = True
         if run.step is not None:
@@ -154,53 +156,41 @@ class Collector:
 
     def _read(self, run: Run, ends_step: bool) -> bool:
         """Count or drop a run if its device is done with it, and say whether it was."""
-        span, parent = run.span, run.parent
+        span, step, parent, book = run.span, run.step, run.parent, self.book
         if span is None:
             return True
+        ends_step = ends_step and step is not None and not step.cancelled
+        began = 0.0
         try:
             whole_ms = span.clock.between(span.start, span.stop)
             if whole_ms is None or (ms := span.without_gaps_ms(span.stop, whole_ms)) is None:
                 return False
-            if not run.counted:
-                self._count_finished(run, span, ms, whole_ms, ends_step)
+            run.ms, run.covered_ms, run.overlap_ms = ms, span.covered_ms, span.overlap_ms()
+            if (ends_step or self.recorder.timeline) and not run.counted:
+                began = span.began()
         except Unreadable as error:
-            run.cause, ms = str(error), 0.0
-            self.book.count(run, ms)
+            run.cause, whole_ms = str(error), 0.0
+        if parent is not None and parent.span is not None and run.cause is None:
+            parent.span.covered_ms += run.ms
         run.parent = None
-        if parent is not None and parent.span is not None and parent.span.clock is span.clock:
-            parent.covered_ms += ms
-        if run.step is not None:
-            run.step.pending -= 1
+        book.count([run])
+        if began and self.recorder.timeline:
+            book.place(run, span.clock.track, began, whole_ms)
+        if began and step is not None and ends_step:
+            step.device_ended = max(step.device_ended, began + whole_ms / 1e3)
+            book.log.device_ended = max(book.log.device_ended, step.device_ended)
         self.finish(run)
         return True
 
-    def _count_finished(self, run: Run, span: Span, ms: float, whole_ms: float, ends_step: bool) -> None:
-        if run.overlapping is not None:
-            run.overlap_ms = 0.0
-            for overlap in run.overlapping:
-                overlap_ms = span.clock.between(overlap.start, span.stop) or 0.0
-                run.overlap_ms += overlap.without_gaps_ms(span.stop, overlap_ms) or 0.0
-        step, book = run.step, self.book
-        ends_step = ends_step and step is not None
-        began = span.began() if ends_step or self.recorder.timeline else 0.0
-        book.count(run, ms)
-        if self.recorder.timeline:
-            book.place(run, span.clock.track, began, whole_ms)
-        if ends_step and step is not None and not step.cancelled:
-            step.device_ended = max(step.device_ended, began + whole_ms / 1e3)
-            book.log.device_ended = max(book.log.device_ended, step.device_ended)
-
     def finish(self, run: Run) -> None:
-        """Let go of all that a counted or forgotten run holds."""
-        if run.held:
-            self.let_go(run)
-        span, overlaps = run.span, run.overlapping
-        run.span = run.parent = run.frame = run.overlapping = None
+        """Let go of all that a device's run holds, once it is counted or forgotten."""
+        self.let_go(run)
+        span = run.span
         if span is not None:
+            run.span = run.parent = None
+            if run.taken and run.step is not None:
+                run.step.pending -= 1
             span.release()
-            if overlaps is not None:
-                for overlap in overlaps:
-                    overlap.release()
 
     def _log(self, step: Step) -> None:
         book = self.book
@@ -209,15 +199,16 @@ class Collector:
             self.measured += step.measured
         self.closed = step.serial
         if self.recorder.timeline and book.timeline is not None and step.measured and not step.cancelled:
-            book.timeline.add(-1, STEPS, step.number, step.started, (step.stopped - step.started) * 1e3)
+            began = step.run.started - step.run.paused_s
+            book.timeline.add(-1, STEPS, step.number, began, (step.run.stopped - began) * 1e3)
 
     def pending_runs(self) -> list[Run]:
         """The runs that have stopped and are still to be counted."""
-        runs = [run for run in self.recorder.finished[:] if not run.taken]
+        runs = self.recorder.finished + [run for run in self.recorder.queued[:] if not run.taken]
         return [run for run in runs + self.backlogs.runs() if not run.counted]
 
     def __del__(self) -> None:
         # A private manager that is never read must still return its events to their pool.
-        for run in self.recorder.finished + self.backlogs.runs():
+        for run in self.recorder.queued + self.backlogs.runs():
             if run.span is not None:
                 run.span.release()

@@ -1,17 +1,20 @@
 cimport cython
 from runtimemeasure.core.paths cimport Timer
 from runtimemeasure.core.runs cimport Step
+from runtimemeasure.recording.series cimport Series
 from runtimemeasure.recording.tally cimport Tally
 
 @cython.final
 cdef class PerStep:
     cdef Timer _timer
     cdef Step _step
-    cdef Tally _tally, _settled
+    cdef readonly Tally tally
+    cdef Tally _settled
     cdef dict _parked
+    cdef Series _series
     cdef Py_ssize_t _sweep_at
     cdef long long _spoilt_steps
-    cdef Tally tally_of(self, Step step, long long closed, Py_ssize_t batch)
+    cdef void turn_to(self, Step step, long long closed, Py_ssize_t batch)
     cdef void _sweep(self, long long closed, Py_ssize_t batch)
     cdef bint _settle(self, Step step, Tally tally, long long closed, Py_ssize_t batch) except -1
     cpdef PerStep copy(self, long long closed=*, bint with_settled=*)

@@ -13,35 +13,35 @@ from runtimemeasure.results.statistics import Statistics
 class PerStep:
     """A step is settled once it has ended and the timer has no unfinished run in it. Until then it has a Tally."""
 
-    __slots__ = ("_parked", "_settled", "_spoilt_steps", "_step", "_sweep_at", "_tally", "_timer")
+    __slots__ = ("_parked", "_series", "_settled", "_spoilt_steps", "_step", "_sweep_at", "tally", "_timer")
 
     def __init__(self, timer: Timer) -> None:
         self._timer = timer
         # The step of the latest run, which is nearly always the next run's too, and the other unsettled ones.
         self._step: Step | None = None
-        self._tally = Tally(None)
+        self.tally = Tally()
         self._parked: dict[Step, Tally] = {}
         self._sweep_at = 0
-        self._settled = Tally(Series())
+        self._series = Series()
+        self._settled = Tally()
         self._spoilt_steps = 0
 
-    def tally_of(self, step: Step, closed: int, batch: int) -> Tally:
-        """Steps up to the serial `closed` have ended. Their runs come in order of step, or are held."""
+    def turn_to(self, step: Step, closed: int, batch: int) -> None:
+        """Make `tally` that step's. Steps up to `closed` have ended, and their runs come in order or are held."""
         latest = self._step
         if latest is step:
-            return self._tally
+            return
         if step.serial <= closed:
             closed = step.serial - 1
-        if latest is not None and not self._settle(latest, self._tally, closed, batch):
-            self._parked[latest], self._tally, self._step = self._tally, Tally(None), None
+        if latest is not None and not self._settle(latest, self.tally, closed, batch):
+            self._parked[latest], self.tally, self._step = self.tally, Tally(), None
         self._step = None
-        self._tally.clear()
+        self.tally.clear()
         if self._parked:
             if len(self._parked) >= self._sweep_at:
                 self._sweep(closed, batch)
-            self._tally = self._parked.pop(step, self._tally)
+            self.tally = self._parked.pop(step, self.tally)
         self._step = step
-        return self._tally
 
     def _sweep(self, closed: int, batch: int) -> None:
         for step, tally in list(self._parked.items()):
@@ -55,19 +55,25 @@ class PerStep:
         if tally.spoilt:
             self._spoilt_steps += not step.cancelled
         elif not step.cancelled:
-            self._settled.add(tally.total_ms, tally.host_ms, tally.covered_ms, tally.calls, tally.quantity, batch)
+            self._series.add(tally.total_ms, batch)
+            try:
+                self._settled.add(tally)
+            except BaseException:  # It will be settled again.
+                self._series.size -= 1
+                raise
         return True
 
     def copy(self, closed: int = 0, with_settled: bool = True) -> PerStep:
         """A copy in which the steps up to `closed` are settled, unless they are held."""
         copy = PerStep(self._timer)
-        copy._settled, copy._spoilt_steps = self._settled.copy(), self._spoilt_steps
-        copy._parked = {step: tally.copy() for step, tally in self._parked.items()}
+        copy._series, copy._spoilt_steps = self._series.copy(), self._spoilt_steps
+        copy._settled.add(self._settled)
+        copy._parked = {step: Tally().add(tally) for step, tally in self._parked.items()}
         if self._step is not None:
-            copy._parked[self._step] = self._tally.copy()
+            copy._parked[self._step] = Tally().add(self.tally)
         copy._sweep(closed, 1 << 20)
         if not with_settled:
-            copy._settled, copy._spoilt_steps = Tally(Series()), 0
+            copy._series, copy._settled, copy._spoilt_steps = Series(), Tally(), 0
         return copy
 
     def is_empty(self) -> bool:
@@ -77,6 +83,6 @@ class PerStep:
     def read(self, closed: int, steps: int, on_host: bool) -> tuple[Statistics, Sums]:
         """Its time in each of `steps` settled steps, where one that it missed counts as 0, and their sums."""
         now = self if self.is_empty() else self.copy(closed)
-        known, sums = now._settled.read(on_host)
+        known = now._series.statistics()
         missed = max(0, steps - known.count - now._spoilt_steps)
-        return Statistics.merge((known, Statistics.zeros(missed))), sums
+        return Statistics.merge((known, Statistics.zeros(missed))), now._settled.sums(known.total_ms, 0, on_host)

@@ -31,25 +31,27 @@ class StepLog:
         self.ended = self.device_ended = -math.inf
 
     def add(self, step: Step) -> None:
+        run = step.run
+        started = run.started - run.paused_s
         if step.measured:
-            self.durations.add(step.elapsed_ms(step.stopped), _BATCH)
+            self.durations.add(run.elapsed_ms(run.stopped), _BATCH)
         if not self.seen:
-            self.first_started = step.started
+            self.first_started = started
         self.seen += 1
         if not step.warmup:
             if not self.loop_steps:
-                self.loop_started = self.ended = step.started
-            self.outside_s += step.started - self.ended + step.paused_s
+                self.loop_started = self.ended = started
+            self.outside_s += run.started - self.ended
             self.loop_steps += 1
-        self.ended = step.stopped
+        self.ended = run.stopped
 
     def phases(self, now: float, open_step: Step | None, device_is_busy: bool) -> Phases:
         if self.origin is None:
             return Phases()
         first, loop = self.first_started, self.loop_started
         if open_step is not None:
-            first = min(first, open_step.started)
-            loop = loop if open_step.warmup else min(loop, open_step.started)
+            started = open_step.run.started - open_step.run.paused_s
+            first, loop = min(first, started), loop if open_step.warmup else min(loop, started)
         ended = max(self.ended, self.device_ended) if self.seen and not (open_step or device_is_busy) else now
         bounds = [self.origin, first, loop, ended, now]
         for index in (3, 2, 1):

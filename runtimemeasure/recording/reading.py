@@ -84,15 +84,15 @@ class Snapshot:
         return replace(
             pool(parts),
             first_ms=min(ledgers, key=lambda ledger: ledger.first_started).first_ms,
-            last_ms=max(ledgers, key=lambda ledger: (ledger.last_stopped, ledger.last_serial)).last_ms,
+            last_ms=max(ledgers, key=lambda ledger: ledger.last_stopped).last_ms,
             runs_ms=self._numbered(ledgers),
             per_step=per_step,
             in_steps=in_steps,
         )
 
     def _read_path(self, ledger: Ledger, steps: int) -> RuntimeMeasurement:
-        node = ledger.node
-        runs, sums = ledger.tally.read(node.backend is HOST)
+        node, runs = ledger.node, ledger.series.statistics()
+        sums = ledger.tally.sums(runs.total_ms, runs.count, node.backend is HOST)
         per_step, in_steps = ledger.per_step.read(self._collector.closed, steps, node.backend is HOST)
         unfinished = self._unfinished.get(ledger, ())
         pending = sum(run in self._pending for run in unfinished)

@@ -28,7 +28,7 @@ class Replays:
     def capture(self, run: Run) -> None:
         assert run.span is not None
         clock = cast(CapturingClock, run.span.clock)
-        kind = run.node.path, bool(run.number), run.calls, run.quantity
+        kind = run.node.path, bool(run.number), run.extra_calls, run.quantity
         sink = self._sinks.get(kind) or _Sink(self, run, clock)
         around = run.parent.span if run.parent is not None else None
         is_inside = around is not None and around.clock.captures and around.clock.key == clock.key
@@ -75,13 +75,14 @@ class _Sink:
     def _count(self, replays: Iterator[tuple[float, float, float | None]]) -> None:
         like, book, recorder = self._like, self._replays.collector.book, self._replays.collector.recorder
         like.node = node = book.tree.current(like.node)
-        run = Run().prepare(None, node, None, None)
-        run.calls, run.quantity = like.calls, like.quantity
-        run.started = run.stopped = native.now()
-        for ms, covered_ms, began in replays:
-            run.counted, run.covered_ms = False, covered_ms
+        now = native.now()
+        run = Run()
+        run.node, run.extra_calls, run.quantity, run.detailed = node, like.extra_calls, like.quantity, True
+        run.started = run.stopped = now
+        for run.ms, run.covered_ms, began in replays:
+            run.counted = False
             run.warmup = node.timer.serve_warmup(recorder.warmup_runs)
             run.number = like.number and next(recorder.numbers)
-            book.count(run, ms)
+            book.count([run])
             if began is not None and recorder.timeline:
-                book.place(run, self._track, began, ms)
+                book.place(run, self._track, began, run.ms)

@@ -57,6 +57,10 @@ def turn_to(collector: Collector, book: Book) -> None:
     bases = [lane.base for lane in recorder.lanes.all.copy().values()]
     for run in (*bases, *recorder.lanes.open_runs(), *collector.pending_runs()):
         run.node = book.tree.current(run.node)
+    for ledger in collector.book.ledgers:
+        ledger.node.ledger = None
+    for ledger in book.ledgers:
+        ledger.node.ledger = ledger
     collector.book, recorder.tree = book, book.tree
 
 
@@ -101,8 +105,6 @@ def _forget_unfinished(collector: Collector, timer: Timer | None) -> None:
         is_needed = run.parent is not None and run.parent.span is not None and not run.parent.counted
         if not run.counted or is_needed or (run.span is not None and run.span.clock.must_hold(run.span.stop)):
             return False
-        if run.step is not None:
-            run.step.pending -= 1
         collector.finish(run)
         return True
 

@@ -3,7 +3,7 @@ cimport cython
 @cython.final
 cdef class Series:
     cdef object _folded
-    cdef Py_ssize_t _room, _size
-    cdef double[::1] _values
+    cdef Py_ssize_t room, size
+    cdef double[::1] values
     cdef void add(self, double ms, Py_ssize_t batch)
-    cdef void _make_room(self, Py_ssize_t batch)
+    cdef void make_room(self, Py_ssize_t batch)

@@ -1,10 +1,10 @@
 cimport cython
-from runtimemeasure.recording.series cimport Series
+from runtimemeasure.core.runs cimport Run
 
 @cython.final
 cdef class Tally:
-    cdef Series series
-    cdef double total_ms, host_ms, covered_ms, calls, quantity
+    cdef double total_ms, host_ms, covered_ms, extra_calls, quantity
     cdef public bint spoilt
     cdef void clear(self) noexcept
-    cdef void add(self, double ms, double host_ms, double covered_ms, double calls, double quantity, Py_ssize_t batch)
+    cdef void add_run(self, Run run, double extra_calls) noexcept
+    cpdef Tally add(self, Tally other)

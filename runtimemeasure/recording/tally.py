@@ -2,47 +2,44 @@
 
 from __future__ import annotations
 
-from runtimemeasure.recording.series import Series
+from runtimemeasure.core.runs import Run
 from runtimemeasure.results.measurement import Sums
-from runtimemeasure.results.statistics import NO_VALUES, Statistics
 
 
 class Tally:
-    """With a series, it keeps the statistics of the durations too."""
+    __slots__ = ("covered_ms", "extra_calls", "host_ms", "quantity", "spoilt", "total_ms")
 
-    __slots__ = ("calls", "covered_ms", "host_ms", "quantity", "series", "spoilt", "total_ms")
-
-    def __init__(self, series: Series | None) -> None:
-        self.series = series
+    def __init__(self) -> None:
         self.clear()
 
     def clear(self) -> None:
-        self.total_ms = self.host_ms = self.covered_ms = self.calls = self.quantity = 0.0
+        self.total_ms = self.host_ms = self.covered_ms = self.extra_calls = self.quantity = 0.0
         self.spoilt = False  # One of its runs was dropped, so the sums are unknown.
 
-    def add(self, ms: float, host_ms: float, covered_ms: float, calls: float, quantity: float, batch: int) -> None:
-        if self.series is not None:
-            self.series.add(ms, batch)  # First, since it alone can raise.
-        self.total_ms += ms
-        self.host_ms += host_ms
-        self.covered_ms += covered_ms
-        self.calls += calls
-        self.quantity += quantity
+    def add_run(self, run: Run, extra_calls: float) -> None:
+        covered_ms = run.covered_ms + run.overlap_ms
+        self.total_ms += run.ms
+        self.host_ms += run.host_ms
+        self.covered_ms += covered_ms if covered_ms < run.ms else run.ms
+        self.extra_calls += extra_calls
+        self.quantity += run.quantity
 
-    def copy(self) -> Tally:
-        copy = Tally(None)
-        copy.add(self.total_ms, self.host_ms, self.covered_ms, self.calls, self.quantity, 0)
-        copy.series, copy.spoilt = None if self.series is None else self.series.copy(), self.spoilt
-        return copy
+    def add(self, other: Tally) -> Tally:
+        self.total_ms += other.total_ms
+        self.host_ms += other.host_ms
+        self.covered_ms += other.covered_ms
+        self.extra_calls += other.extra_calls
+        self.quantity += other.quantity
+        self.spoilt |= other.spoilt
+        return self
 
-    def read(self, on_host: bool) -> tuple[Statistics, Sums]:
-        """The sums take their total from the statistics, so that the two agree to the last digit."""
-        statistics = NO_VALUES if self.series is None else self.series.statistics()
-        return statistics, Sums(
-            total_ms=statistics.total_ms,
-            host_ms=statistics.total_ms if on_host else self.host_ms,
-            self_ms=max(0.0, statistics.total_ms - self.covered_ms),
-            calls=_whole_if_it_is(self.calls),
+    def sums(self, total_ms: float, runs: int, on_host: bool) -> Sums:
+        """`total_ms` comes from the statistics, so that the two agree to the last digit."""
+        return Sums(
+            total_ms=total_ms,
+            host_ms=total_ms if on_host else self.host_ms,
+            self_ms=max(0.0, total_ms - self.covered_ms),
+            calls=_whole_if_it_is(max(0.0, runs + self.extra_calls)),
             quantity=_whole_if_it_is(self.quantity),
         )
 

@@ -90,9 +90,9 @@ def advance():
             busy.discard(stream)
 
 
-def run_commands(count):
-    """For a test that replaces `advance`: run up to `count` commands on each stream, back to back."""
-    for stream in list(busy):
+def run_commands(handles, count):
+    """For a test that replaces `advance`: run up to `count` commands on some streams, back to back."""
+    for stream in map(stream_at, handles):
         for _ in range(min(count, len(stream.commands))):
             stream.free_at_ns = stream.commands.popleft()[1](stream.free_at_ns)
 
