@@ -15,19 +15,18 @@ from _thread import get_ident
 from collections.abc import Callable
 from importlib.machinery import BuiltinImporter
 from types import FrameType, SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-try:
+if TYPE_CHECKING:  # Cython reads these too.
     import cython
-except ImportError:  # Only a build needs it.
-    cython = SimpleNamespace(compiled=False)  # type: ignore[assignment]
-
-if cython.compiled:
     from cython.cimports.cpython.time import perf_counter_ns
     from cython.cimports.runtimemeasure import interpreter
 
-IS_COMPILED: bool = cython.compiled
+IS_COMPILED = not __file__.endswith((".py", ".pyc"))
 BUILD = "compiled" if IS_COMPILED else "uncompiled"
+
+# For decorators that only a build needs. Importing Cython itself would take longer than all of this package.
+cython_stand_in = SimpleNamespace(freelist=lambda size: lambda cls: cls)
 
 # A private copy of the module, which a program that patches or freezes `time` does not reach.
 real_time: Any = importlib.util.module_from_spec(BuiltinImporter.find_spec("time"))  # type: ignore[arg-type]

@@ -5,6 +5,6 @@ cdef class Clock:
     cpdef object mark(self)
     cpdef object between(self, start, stop)
     cpdef double host_time(self, start, stop, double queued_at) except? -1
-    cpdef void align(self)
-    cpdef void share(self, mark)
-    cpdef void release(self, mark)
+    cpdef align(self)
+    cpdef share(self, mark)
+    cpdef release(self, mark)

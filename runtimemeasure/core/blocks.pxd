@@ -10,13 +10,13 @@ cdef class Block(Stage):
     cdef unsigned long thread
     cdef bint inside, _was_shared
     cdef object _key, offered, _guard
-    cdef void prepare(self, Recorder recorder)
+    cdef prepare(self, Recorder recorder)
     cpdef Block copy(self)
-    cdef void begin(self)
-    cdef void end(self)
+    cdef begin(self)
+    cdef end(self)
     @cython.locals(entry=Block)
     cpdef Block claim(self)
     cpdef Block enter(self)
-    cpdef void leave(self)
+    cpdef leave(self)
     @cython.locals(entry=Block)
     cdef Block _entry_to_leave(self)

@@ -30,6 +30,6 @@ cdef class Lanes:
     cdef Py_ssize_t _sweep_at
     @cython.locals(lane=Lane)
     cpdef Lane current(self)
-    cdef void publish(self, Lane lane)
+    cdef publish(self, Lane lane)
     @cython.locals(lane=Lane)
     cpdef list open_runs(self)

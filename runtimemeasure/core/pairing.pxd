@@ -6,5 +6,5 @@ cdef Py_ssize_t _RECENT_LIMIT
 cdef class BlindSkips:
     cdef list _recent
     cdef object _older
-    cpdef void add(self, name)
+    cpdef add(self, name)
     cdef bint take(self, name) except -1

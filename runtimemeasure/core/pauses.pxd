@@ -6,7 +6,7 @@ from runtimemeasure.core.recorder cimport Recorder
 from runtimemeasure.core.runs cimport Run
 
 @cython.locals(run=Run)
-cdef void _apply(Recorder recorder, Lane lane, long long pauses)
+cdef _apply(Recorder recorder, Lane lane, long long pauses)
 
 @cython.final
 cdef class PauseBlock(Block):

@@ -14,7 +14,6 @@ cdef object ONE, ZERO
 cdef double _LONGEST_MS
 cdef double _HOST_COST_S, _DEVICE_COST_S
 
-@cython.freelist(16)
 cdef class Stage:
     cdef readonly Run run
     cdef object frame
@@ -34,30 +33,30 @@ cdef class Recorder:
     cdef readonly list finished, queued, ended_steps
     cdef readonly BlindSkips blind_skips
     cdef readonly object numbers
-    cpdef void switch(self)
+    cpdef switch(self)
     @cython.locals(run=Run)
     cdef bint _is_quiet(self) except -1
     @cython.locals(below=Run, parent=Run, namesake=Run)
-    cdef void start(self, name, Backend backend, target, bint numbered, Stage stage)
+    cdef start(self, name, Backend backend, target, bint numbered, Stage stage)
     @cython.locals(node=Node)
     cdef Node _place(self, Run parent, name, Backend backend)
     @cython.locals(twin=Run)
-    cdef void _apply_rules(self, Run run, Lane lane, bint has_namesake)
-    cdef void _serve_warmup(self, Run run)
+    cdef _apply_rules(self, Run run, Lane lane, bint has_namesake)
+    cdef _serve_warmup(self, Run run)
     @cython.locals(parent=Run)
-    cdef void _repeat(self, Run run, Lane lane)
+    cdef _repeat(self, Run run, Lane lane)
     @cython.locals(span=Span)
-    cdef void _mark_start(self, Run run, Stage stage)
-    cdef void _skip(self, Lane lane, name, Backend backend, target, bint scoped)
+    cdef _mark_start(self, Run run, Stage stage)
+    cdef _skip(self, Lane lane, name, Backend backend, target, bint scoped)
     @cython.locals(run=Run)
-    cdef void stop_named(self, name, Backend backend, target, calls, quantity)
+    cdef stop_named(self, name, Backend backend, target, calls, quantity)
     cdef Run _match(self, name, Backend backend, target)
     @cython.locals(lane=Lane, now=double, cost_s=double, waiting=list)
-    cpdef void stop(self, Run run, Stage next_stage)
-    cdef void _close_details(self, Run run, Stage next_stage)
-    cdef void _part_from_later_runs(self, Run run, Lane lane)
-    cdef void hasten(self, double cost_s, Run stopped)
-    cdef void add_sample(self, name, duration_ms, quantity)
+    cpdef stop(self, Run run, Stage next_stage)
+    cdef _close_details(self, Run run, Stage next_stage)
+    cdef _part_from_later_runs(self, Run run, Lane lane)
+    cdef hasten(self, double cost_s, Run stopped)
+    cdef add_sample(self, name, duration_ms, quantity)
     @cython.locals(clock=Clock)
     cpdef Run add_event(self, name, event, queue, quantity)
     cdef Run _parent_of_whole_run(self)

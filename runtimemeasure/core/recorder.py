@@ -113,7 +113,7 @@ class Recorder:
         while not below.open:
             below = below.below
         parent = lane.innermost() if below.detailed else below
-        if not self.on or parent.lane.pauses or lane.pauses:
+        if not self.on or lane.pauses or (parent is not below and parent.lane.pauses):
             self._skip(lane, name, backend, target, stage is not None)
             return
         run = Run()

@@ -3,7 +3,6 @@ from runtimemeasure.core.paths cimport Node
 from runtimemeasure.core.spans cimport Span
 
 @cython.final
-@cython.freelist(320)
 cdef class Run:
     cdef public Node node
     cdef public Step step
@@ -15,13 +14,12 @@ cdef class Run:
     cdef public long long number
     cdef public bint open, scoped, held, taken, counted, detailed, warmup, repeat, stranded, contested, doubted
     cpdef double elapsed_ms(self, double now) noexcept
-    cdef void set_paused(self, bint paused, double now)
+    cdef set_paused(self, bint paused, double now)
     cpdef Node place_for_children(self)
-    cdef void overlap_with(self, Run child)
+    cdef overlap_with(self, Run child)
     cdef bint is_set_aside(self) except -1
 
 @cython.final
-@cython.freelist(64)
 cdef class Step:
     cdef public Run run
     cdef public dict holds

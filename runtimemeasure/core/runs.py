@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from runtimemeasure import native
 from runtimemeasure.backends.clock import Unreadable
@@ -11,9 +11,15 @@ from runtimemeasure.core.frames import is_coroutine, is_suspended
 from runtimemeasure.core.paths import Node, Timer
 from runtimemeasure.core.spans import Span
 
+if TYPE_CHECKING:
+    import cython
+else:
+    from runtimemeasure.native import cython_stand_in as cython
+
 INTERRUPTED = "an exception interrupted a timer call"
 
 
+@cython.freelist(320)  # A whole batch.
 class Run:
     """Its lane's thread or task fills it in. From its stop on, it belongs to the collector."""
 
@@ -92,6 +98,7 @@ class Run:
         return frame is not None and is_suspended(frame) and (self.node.timer.interleaves or is_coroutine(frame))
 
 
+@cython.freelist(256)
 class Step:
     """A step is measured, warm-up, or neither: left out of a sample, or begun in a pause."""
 

@@ -3,7 +3,6 @@ from runtimemeasure cimport native
 from runtimemeasure.backends.clock cimport Clock
 
 @cython.final
-@cython.freelist(128)
 cdef class Span:
     cdef public Clock clock
     cdef public object target, start, stop
@@ -12,11 +11,11 @@ cdef class Span:
     cdef double _summed_ms
     cdef list overlaps
     cdef Span prepare(self, Clock clock, target)
-    cdef void open(self, bint fence, bint align)
-    cdef void close(self, bint fence)
+    cdef open(self, bint fence, bint align)
+    cdef close(self, bint fence)
     cdef Span starting_at(self, mark, double queued_at)
     cdef object without_gaps_ms(self, stop, double whole_ms)
     @cython.locals(child=Span)
     cdef double overlap_ms(self) except? -1
     cdef Span so_far(self)
-    cpdef void release(self)
+    cpdef release(self)

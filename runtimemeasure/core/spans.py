@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 from collections import deque
+from typing import TYPE_CHECKING
 
 from runtimemeasure import native
 from runtimemeasure.backends.clock import Capturing, Clock, Mark, Unreadable
 from runtimemeasure.backends.waiting import DEFAULT_TIMEOUT_S, wait_for, wait_until_idle
 
+if TYPE_CHECKING:
+    import cython
+else:
+    from runtimemeasure.native import cython_stand_in as cython
+
 _GAP_LIMIT = 100_000
 
 
+@cython.freelist(128)
 class Span:
     """From a start mark to a stop mark, less pauses. With no start mark, it is a command's own event."""
 

@@ -13,9 +13,9 @@ cdef class Steps:
     cdef public bint in_loop, skipped
     cdef bint _owes_warmup(self) noexcept
     cpdef Step start(self, bint sampled=*, long long weight=*)
-    cdef void end(self, Step step)
-    cdef void _end(self, Step step, double now, bint sitting_out)
-    cdef void _sit_out(self, bint sitting_out)
+    cdef end(self, Step step)
+    cdef _end(self, Step step, double now, bint sitting_out)
+    cdef _sit_out(self, bint sitting_out)
 
 @cython.final
 cdef class StepBlock(Block):

@@ -6,7 +6,7 @@ from runtimemeasure.core.runs cimport Run
 cdef class Backlogs:
     cdef object _read, _by_clock
     cdef readonly Py_ssize_t size
-    cdef void add(self, Run run, Clock clock)
+    cdef add(self, Run run, Clock clock)
     cdef bint drain(self, bint everything, Run newest) except -1
     @cython.locals(run=Run, following=Run)
     cdef Py_ssize_t _drain(self, Clock clock, backlog, Py_ssize_t allowance, Run newest, bint thorough) except -1

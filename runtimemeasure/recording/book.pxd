@@ -39,9 +39,9 @@ cdef class Book:
     cdef Py_ssize_t _batch
     cpdef Ledger ledger_of(self, Node node)
     @cython.locals(ledger=Ledger, run=Run)
-    cpdef void count(self, list runs)
+    cpdef count(self, list runs)
     cdef Ledger _ledger_for(self, Run run)
     cdef bint _leaves_out(self, Run run, Ledger ledger) except -1
-    cdef void _count_details(self, Run run, Ledger ledger)
+    cdef _count_details(self, Run run, Ledger ledger)
     @cython.locals(ledger=Ledger)
-    cpdef void place(self, Run run, track, double began, double ms)
+    cpdef place(self, Run run, track, double began, double ms)

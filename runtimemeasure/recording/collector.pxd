@@ -17,12 +17,12 @@ cdef class Collector:
     cdef readonly long long closed, measured
     cdef public bint busy
     @cython.locals(run=Run, step=Step)
-    cdef void _take_finished(self)
+    cdef _take_finished(self)
     @cython.locals(run=Run, latest=cython.longlong)
-    cdef void _hold_out_of_order(self, list runs)
-    cpdef void hold(self, Run run)
-    cpdef void let_go(self, Run run)
-    cdef void _take(self, Run run)
+    cdef _hold_out_of_order(self, list runs)
+    cpdef hold(self, Run run)
+    cpdef let_go(self, Run run)
+    cdef _take(self, Run run)
     cpdef bint _read(self, Run run, bint ends_step) except -1
-    cpdef void finish(self, Run run)
-    cdef void _log(self, Step step)
+    cpdef finish(self, Run run)
+    cdef _log(self, Step step)

@@ -14,8 +14,8 @@ cdef class PerStep:
     cdef Series _series
     cdef Py_ssize_t _sweep_at
     cdef long long _spoilt_steps
-    cdef void turn_to(self, Step step, long long closed, Py_ssize_t batch)
-    cdef void _sweep(self, long long closed, Py_ssize_t batch)
+    cdef turn_to(self, Step step, long long closed, Py_ssize_t batch)
+    cdef _sweep(self, long long closed, Py_ssize_t batch)
     cdef bint _settle(self, Step step, Tally tally, long long closed, Py_ssize_t batch) except -1
     cpdef PerStep copy(self, long long closed=*, bint with_settled=*)
     @cython.locals(now=PerStep)

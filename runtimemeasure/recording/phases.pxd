@@ -11,4 +11,4 @@ cdef class StepLog:
     cdef readonly long long seen, loop_steps
     cdef double outside_s, first_started, loop_started, ended
     cdef public double device_ended
-    cdef void add(self, Step step)
+    cdef add(self, Step step)

@@ -5,5 +5,5 @@ cdef class Series:
     cdef object _folded
     cdef Py_ssize_t room, size
     cdef double[::1] values
-    cdef void add(self, double ms, Py_ssize_t batch)
-    cdef void make_room(self, Py_ssize_t batch)
+    cdef add(self, double ms, Py_ssize_t batch)
+    cdef make_room(self, Py_ssize_t batch)
