@@ -90,6 +90,21 @@ def test_a_duration_reads_back_within_half_a_percent_in_a_sensible_unit(ms):
     assert unit == "s" or 1 <= float(digits) < 1000
 
 
+@pytest.mark.parametrize(
+    ("per_second", "unit", "text"),
+    [
+        (12, "B", "12 B/s"),
+        (6.88e6, "B", "6.88 MB/s"),
+        (999.6e6, "B", "1.00 GB/s"),
+        (4.2e12, "B", "4.20 TB/s"),
+        (6.88e6, "cells", "6.88 M cells/s"),
+        (float("nan"), "B", "-"),
+    ],
+)
+def test_a_rate_takes_the_prefix_that_fits(per_second, unit, text):
+    assert units.rate(per_second, unit) == text
+
+
 def test_a_share_is_of_the_outermost_rows_of_the_same_backend():
     report = report_of(
         timer("main", open=1),
@@ -282,7 +297,7 @@ def test_a_merged_loop_and_its_communication_are_worked_out_rank_by_rank():
     assert [list(row.values())[2:] for row in table(merged, "Communication per rank")] == [
         ["10.0%", "15.0%", "20.0%"],
         ["2.00 MB", "2.00 MB", "2.00 MB"],
-        ["0.500 GB/s", "1.25 GB/s", "2.00 GB/s"],
+        ["500 MB/s", "1.25 GB/s", "2.00 GB/s"],
     ]
     assert column(merged, "Step", "mean")[0] == "15.0 ms"
     assert column(merged, "In the loop", "per step") == ["2.50 ms", "12.5 ms"]

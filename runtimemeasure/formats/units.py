@@ -59,9 +59,7 @@ def amount(value: float, unit: str | None) -> str:
 
 
 def rate(per_second: float, unit: str | None) -> str:
-    if math.isnan(per_second):
-        return ABSENT
-    return f"{_three_digits(per_second / 1e9)} GB/s" if unit == BYTES else f"{amount(per_second, unit)}/s"
+    return ABSENT if math.isnan(per_second) else f"{amount(per_second, unit)}/s"
 
 
 def _three_digits(value: float) -> str:
