@@ -20,6 +20,14 @@ MOST_BARS = 40
 MOST_FAMILIES = 20
 MOST_POINTS = 1000
 MOST_RANKS = 8
+MOST_RANK_BARS = 32
+MOST_RANK_PARTS = 8
+# The fraction of the largest part below which a part of a rank's bar is too thin for a colour of its own.
+THINNEST_PART = 0.01
+# Children may exceed their parent by this factor, through rounding, before the tree says so.
+VISIBLY_WIDER = 1.01
+# Runs within this factor of each other are drawn as equal.
+NEARLY_EQUAL = 1.001
 
 
 def call_trees(report: Report) -> list[Chart]:
@@ -40,13 +48,20 @@ def _call_tree(report: Report, backend: str, total_ms: float) -> Chart:
     own_ms[()] = total_ms
 
     def box(path: Path) -> Chart:
-        ms = own_ms.get(path)
-        return {
+        chart: Chart = {
             "name": printable(path[-1]) if path else f"all {backend} time",
             "parent": kept[path[:-1]] if path else None,
             "depth": len(path),
             "width": widths[path],
-            "detail": "" if ms is None else f"{units.bare_duration(ms)}, {units.percent(ms / total_ms)}",
+        }
+        if (ms := own_ms.get(path)) is None:
+            return chart | {"time": "", "share": "", "widened": False}
+        widened = widths[path] > ms * VISIBLY_WIDER
+        time = units.bare_duration(ms)
+        return chart | {
+            "time": f"{time}, drawn as {units.bare_duration(widths[path])}" if widened else time,
+            "share": f"{units.percent(ms / total_ms)} of the timed {backend} time",
+            "widened": widened,
         }
 
     return {"backend": backend, "boxes": [box(path) for path in kept], "left_out": len(paths) - len(kept)}
@@ -59,10 +74,14 @@ def distribution(runs: Statistics) -> Chart:
     chart: Chart = {"zeros": int(counts[:zeros].sum()), "counts": []}
     if zeros == len(values):
         return chart
+    if values[-1] <= values[zeros] * NEARLY_EQUAL:
+        # One narrow bar, centred on the value.
+        from_ms = float(values[zeros]) / math.sqrt(NEARLY_EQUAL)
+        return chart | {"from_ms": from_ms, "ratio": NEARLY_EQUAL, "counts": [int(counts[zeros:].sum())]}
     positions = np.log(values[zeros:]) / math.log(BIN_RATIO)
     start = positions[0]
     bars = min(MOST_BARS, math.ceil(2 * math.sqrt(runs.count)))
-    step = (positions[-1] - start) / (bars - 0.5) or 1.0
+    step = (positions[-1] - start) / (bars - 0.5)
     if isinstance(runs.distribution, Histogram):
         # Each bar takes a whole number of the stored bins; otherwise the chart shows a false comb.
         start, step = math.floor(start), math.ceil(step)
@@ -82,6 +101,65 @@ def families(report: Report) -> list[Chart]:
     return sorted(largest, key=lambda bar: bar["backend"])
 
 
+def rank_times(report: Report) -> list[Chart]:
+    """For each backend, a bar per rank that is split into the timers with the most self time.
+
+    The part named None holds all other timers.
+    """
+    backends = shares.backend_totals_ms(report) if len(report.ranks) > 1 else {}
+    return [_rank_time(report, backend) for backend in backends]
+
+
+def _rank_time(report: Report, backend: str) -> Chart:
+    by_name = _self_ms_by_rank(report, backend)
+    # By the slowest rank, so that a timer which holds up one rank of many is not lost among the others.
+    names = sorted(by_name, key=lambda name: -by_name[name].max())
+    least_ms = by_name[names[0]].max() * THINNEST_PART
+    parts: dict[str | None, Floats] = {
+        name: by_name[name] for name in names[:MOST_RANK_PARTS] if by_name[name].max() >= least_ms
+    }
+    if rest := names[len(parts) :]:
+        parts[None] = np.sum([by_name[name] for name in rest], axis=0)
+    ranks = list(report.ranks)
+    shown = _ranks_to_draw(list(parts.values()))
+    return {
+        "backend": backend,
+        "ranks": [_rank_name(report, ranks[index]) for index in shown],
+        "parts": [{"name": name and printable(name), "ms": ms[shown].tolist()} for name, ms in parts.items()],
+        "left_out": len(ranks) - len(shown),
+    }
+
+
+def _ranks_to_draw(parts: list[Floats]) -> list[int]:
+    """By position: all if they fit, or else each part's slowest and fastest and an even spread of others."""
+    if (count := len(parts[0])) <= MOST_RANK_BARS:
+        return list(range(count))
+    extremes = {int(index) for ms in parts for index in (ms.argmax(), ms.argmin())}
+    others = [index for index in range(count) if index not in extremes]
+    spread = np.linspace(0, len(others) - 1, MOST_RANK_BARS - len(extremes))
+    return sorted([*extremes, *(others[round(position)] for position in spread)])
+
+
+def _self_ms_by_rank(report: Report, backend: str) -> dict[str, Floats]:
+    """By name, each rank's total less that of the nearest timers below it on the same backend."""
+    column = {rank: index for index, rank in enumerate(report.ranks)}
+    below: dict[Path, Floats] = {}
+    by_name: dict[str, Floats] = {}
+    for path, m in reversed(list(report.tree.items())):
+        covered = below.pop(path, np.zeros(len(column)))
+        if m.backend == backend:
+            totals = np.zeros(len(column))
+            totals[[column[rank] for rank, _ in m.rank_totals]] = [ms for _, ms in m.rank_totals]
+            by_name[m.name] = by_name.get(m.name, 0.0) + np.maximum(totals - covered, 0.0)
+            covered = np.maximum(totals, covered)
+        below[path[:-1]] = below.get(path[:-1], 0.0) + covered
+    return by_name
+
+
+def _rank_name(report: Report, key: int) -> str:
+    return f"rank {key}" if report.ranks[key].rank == key else f"process {key}"
+
+
 def step_times(report: Report) -> Chart:
     """A line per process and backend; of many processes, those with the slowest steps."""
     timelines = [
@@ -91,7 +169,11 @@ def step_times(report: Report) -> Chart:
     ]
     slowest = sorted(timelines, key=lambda item: -item[0])[:MOST_RANKS]
     lines = [
-        {"backend": backend, "rank": rank if report.ranks else None, **_thinned(steps, ms)}
+        {
+            "backend": backend,
+            "rank": _rank_name(report, rank) if report.ranks else None,
+            **_thinned(steps, ms),
+        }
         for _, rank, timeline in sorted(slowest, key=lambda item: item[1])
         for backend, (steps, ms) in _time_by_step(timeline).items()
         if len(steps)

@@ -12,6 +12,8 @@ from runtimemeasure.optional import require
 from runtimemeasure.results.report import Report
 
 PACKAGES = "Plotly and Jinja2 (pip install plotly jinja2)"
+NAMES_IN_TITLE = 3
+LONGEST_TITLE_NAME = 30
 
 
 def write(report: Report, file: TextIO) -> None:
@@ -29,12 +31,34 @@ def write(report: Report, file: TextIO) -> None:
     data = {
         "tables": [_table_data(table) for table in document.tables],
         "trees": charts.call_trees(report),
+        "ranks": charts.rank_times(report),
         "distributions": [charts.distribution(m.runs) for m in report.tree.values()],
         "families": charts.families(report),
         "steps": charts.step_times(report),
     }
+    environment.globals |= {"TIMERS": TIMERS, "FAMILIES": FAMILIES}
     page = environment.get_template("page.html")
-    file.write(page.render(document=document, data=data, plotly=plotly, TIMERS=TIMERS, FAMILIES=FAMILIES))
+    subject = _subject(report)
+    title = _title(report, subject)
+    file.write(page.render(title=title, subject=subject, document=document, data=data, plotly=plotly))
+
+
+def _subject(report: Report) -> str:
+    """The longest outermost timers, which say what program this is."""
+    outermost = [m for path, m in report.tree.items() if len(path) == 1]
+    longest = sorted(outermost, key=lambda m: -m.total_ms)[:NAMES_IN_TITLE]
+    return ", ".join(_shortened(m.name) for m in outermost if m in longest)
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= LONGEST_TITLE_NAME else name[:LONGEST_TITLE_NAME] + "\N{HORIZONTAL ELLIPSIS}"
+
+
+def _title(report: Report, subject: str) -> str:
+    """Tells one run's tab, bookmark or printout from another's."""
+    rank = None if report.rank is None else f"rank {report.rank}"
+    parts = [subject or "Runtime report", rank, report.machine.get("date"), report.machine.get("hostname")]
+    return " \N{MIDDLE DOT} ".join(str(part) for part in parts if part)
 
 
 def _table_data(table: Table) -> dict[str, Any]:
@@ -43,7 +67,6 @@ def _table_data(table: Table) -> dict[str, Any]:
         "names": [printable(label.text) for label in table.labels],
         "depths": [label.depth for label in table.labels],
         "columns": [
-            {"title": column.title, "cells": list(map(printable, column.cells)), "values": column.values}
-            for column in table.columns
+            column._asdict() | {"cells": list(map(printable, column.cells))} for column in table.columns
         ],
     }

@@ -1,12 +1,19 @@
-// Only some rows are in the document at a time, which keeps a table of 10,000 names quick.
-const ROWS_AT_A_TIME = 250;
+// A table that sorts, filters, and shows as many columns as fit.
+
+// Only some rows are in the document at first, which keeps a table of 10,000 names quick.
+const FIRST_ROWS = 50;
 const ROWS_WITHOUT_FILTER = 15;
-const DEEPEST_INDENT = 16;
+// "layer 2" comes before "layer 10".
+const NATURAL_ORDER = new Intl.Collator(undefined, { numeric: true });
+
+const outOf = (part, whole) => `${part.toLocaleString()} of ${whole.toLocaleString()}`;
+const searchable = (text) => text.normalize("NFKC").toLowerCase();
 
 function addCell(row, tag, text, isWords) {
   const cell = row.appendChild(document.createElement(tag));
   cell.textContent = text;
   cell.classList.toggle("words", isWords);
+  cell.classList.toggle("name", cell === row.firstChild);
   return cell;
 }
 
@@ -18,46 +25,69 @@ function fullPaths({ names, depths }) {
   });
 }
 
+// What is absent goes last in either direction.
 function comparing({ cells, values }, direction) {
-  if (!values) return (a, b) => direction * cells[a].localeCompare(cells[b]);
-  // Absent figures go last in either direction.
+  if (!values) return (a, b) => !cells[a] - !cells[b] || direction * NATURAL_ORDER.compare(cells[a], cells[b]);
   return (a, b) => isNaN(values[a]) - isNaN(values[b]) || direction * (values[a] - values[b]) || 0;
 }
 
-function sparkline({ counts }, colour) {
-  const svg = document.createElementNS("http://www.w3.org/2000/svg", "svg");
-  const path = svg.appendChild(document.createElementNS(svg.namespaceURI, "path"));
-  const tallest = Math.max(...counts);
-  const heights = counts.map((count) => (count ? Math.max(count / tallest, 0.08) : 0));
-  svg.setAttribute("viewBox", `0 -1 ${Math.max(counts.length, 12)} 1`);
-  svg.setAttribute("preserveAspectRatio", "none");
-  path.setAttribute("d", `M0 0${heights.map((height) => `V${-height}h1`).join("")}V0`);
-  path.setAttribute("fill", colour);
-  return svg;
+// The columns to leave out to save `excess` pixels: the highest priority number first, then from the right.
+function columnsToHide(priorities, widths, excess) {
+  const order = [...priorities.keys()].slice(1).sort((a, b) => priorities[b] - priorities[a] || b - a);
+  const hidden = new Set();
+  for (const column of order.slice(0, -1)) {
+    if (excess <= 0) break;
+    hidden.add(column);
+    excess -= widths[column];
+  }
+  return hidden;
+}
+
+// The room to add after the last column, so that scrolling to the end leaves no figure half under the names.
+function slackAfter(widths, excess) {
+  let scrolled = 0;
+  for (const width of widths.slice(1, -1)) if (scrolled < excess) scrolled += width;
+  return Math.max(0, scrolled - excess);
 }
 
 class SortableTable {
   constructor(section, table) {
     this.table = table;
     this.paths = fullPaths(table);
+    this.frame = section.querySelector(".frame");
     this.body = section.querySelector("tbody");
     this.titles = section.querySelector("thead").insertRow();
     this.filter = section.querySelector("input");
-    this.more = section.querySelector(".more");
-    this.limit = ROWS_AT_A_TIME;
+    this.matches = section.querySelector(".matches");
+    this.moreRows = section.querySelector(".more-rows");
+    this.moreColumns = section.querySelector(".more-columns");
+    this.priorities = [];
+    this.limit = FIRST_ROWS;
     this.compare = null;
+    this.wantsAllColumns = false;
 
     for (const column of [{ title: table.title, cells: this.paths }, ...table.columns]) {
-      const title = addCell(this.titles, "th", "", !column.values);
-      title.appendChild(document.createElement("button")).textContent = column.title;
+      const title = this.addTitle(column, "button");
       title.onclick = () => this.sortBy(column, title);
     }
     this.filter.hidden = table.names.length <= ROWS_WITHOUT_FILTER;
     this.filter.oninput = () => this.fill();
-    this.more.onclick = () => {
-      this.limit *= 2;
+    this.moreRows.onclick = () => {
+      this.limit *= 4;
       this.fill();
     };
+    this.moreColumns.onclick = () => {
+      this.wantsAllColumns = !this.wantsAllColumns;
+      this.fitColumns();
+      this.frame.scrollIntoView({ block: "nearest" });
+    };
+  }
+
+  addTitle({ title, cells, values, priority }, tag) {
+    const cell = addCell(this.titles, "th", "", Boolean(cells && !values));
+    cell.appendChild(document.createElement(tag)).textContent = title;
+    this.priorities.push(priority);
+    return cell;
   }
 
   // Figures go largest first and words from A; a second click reverses, and a third brings the tree back.
@@ -71,59 +101,64 @@ class SortableTable {
   }
 
   fill() {
-    const wanted = this.filter.value.toLowerCase();
-    const rows = [...this.paths.keys()].filter((row) => this.paths[row].toLowerCase().includes(wanted));
+    const words = searchable(this.filter.value).match(/\S+/g) ?? [];
+    const hasWords = (row) => words.every((word) => searchable(this.paths[row]).includes(word));
+    const rows = [...this.paths.keys()].filter(hasWords);
     if (this.compare) rows.sort(this.compare);
-    const asTree = !wanted && !this.compare;
-    this.body.replaceChildren(...rows.slice(0, this.limit).map((row) => this.makeRow(row, asTree)));
-    this.more.hidden = rows.length <= this.limit;
-    this.more.textContent = `Show more than ${this.limit.toLocaleString()} of ${rows.length.toLocaleString()} rows`;
+    const asTree = !words.length && !this.compare;
+    const shown = isOnPaper() ? rows : rows.slice(0, this.limit);
+    this.body.replaceChildren();
+    for (const row of shown) this.addRow(row, asTree);
+    this.matches.textContent = words.length ? this.describeMatches(rows.length) : "";
+    this.moreRows.hidden = rows.length === shown.length;
+    this.moreRows.textContent = `Show more than ${outOf(shown.length, rows.length)} rows`;
+    this.fitColumns();
   }
 
-  makeRow(row, asTree) {
+  describeMatches(count) {
+    const wanted = `\u201c${this.filter.value.trim()}\u201d`;
+    if (!count) return `No row matches ${wanted}.`;
+    return `Rows that match ${wanted}: ${outOf(count, this.paths.length)}.`;
+  }
+
+  addRow(row, asTree) {
     const { names, depths, columns } = this.table;
-    const element = document.createElement("tr");
+    const element = this.body.appendChild(document.createElement("tr"));
     const name = addCell(element, "td", asTree ? names[row] : this.paths[row], true);
     name.title = this.paths[row];
-    if (asTree) name.style.paddingLeft = `${7 + 16 * Math.min(depths[row], DEEPEST_INDENT)}px`;
+    if (asTree) name.style.setProperty("--depth", depths[row]);
     for (const column of columns) addCell(element, "td", column.cells[row], !column.values);
     return element;
   }
+
+  // Whole columns are left out, so that no number is cut.
+  fitColumns() {
+    const widths = this.narrowestWidths();
+    const excess = widths.reduce((sum, width) => sum + width) - this.frame.offsetWidth;
+    const hidden = isOnPaper() ? new Set() : columnsToHide(this.priorities, widths, excess);
+    this.frame.classList.toggle("scrolls", this.wantsAllColumns && hidden.size > 0);
+    this.frame.style.setProperty("--names", `${widths[0]}px`);
+    this.frame.style.setProperty("--slack", `${slackAfter(widths, excess)}px`);
+    if (!this.wantsAllColumns) this.hideColumns(hidden);
+    this.moreColumns.hidden = !hidden.size;
+    this.moreColumns.textContent = this.wantsAllColumns
+      ? "Show the columns that fit"
+      : `Show ${hidden.size} more ${hidden.size === 1 ? "column" : "columns"}`;
+  }
+
+  // Leaves every column shown.
+  narrowestWidths() {
+    const table = this.body.parentElement;
+    this.hideColumns(new Set());
+    table.classList.add("narrowest");
+    const widths = [...this.titles.cells].map((cell) => cell.getBoundingClientRect().width);
+    table.classList.remove("narrowest");
+    return widths;
+  }
+
+  hideColumns(hidden) {
+    for (const row of [this.titles, ...this.body.rows]) {
+      [...row.cells].forEach((cell, column) => (cell.hidden = hidden.has(column)));
+    }
+  }
 }
-
-// The table with a row per call path, which also chooses the distribution that is drawn.
-class TimerTable extends SortableTable {
-  constructor(section, table) {
-    super(section, table);
-    addCell(this.titles, "th", "distribution", false);
-    const column = (title) => table.columns.find((candidate) => candidate.title === title);
-    this.backends = column("backend").cells;
-    const counts = column("count").values;
-    const totals = column("total").values;
-    // Start with the longest timer that has more than one run.
-    const interest = counts.map((count, row) => (count > 1 ? totals[row] : count - 2));
-    this.choose(interest.reduce((best, value, row) => (value > interest[best] ? row : best), 0));
-  }
-
-  choose(row) {
-    this.chosen = row;
-    drawDistribution(this.paths[row], this.backends[row], REPORT.distributions[row]);
-  }
-
-  makeRow(row, asTree) {
-    const element = super.makeRow(row, asTree);
-    element.insertCell().append(sparkline(REPORT.distributions[row], colourOf(this.backends[row])));
-    element.classList.toggle("chosen", row === this.chosen);
-    element.tabIndex = 0;
-    element.onfocus = () => {
-      for (const other of this.body.rows) other.classList.toggle("chosen", other === element);
-      this.choose(row);
-    };
-    return element;
-  }
-}
-
-REPORT.tables.forEach((table, index) => {
-  const section = document.getElementById(`table-${index}`);
-  new (section.classList.contains("timers") ? TimerTable : SortableTable)(section, table).fill();
-});

@@ -1,0 +1,28 @@
+// Lays the page out, and again whenever its width or its colours change.
+
+const isOnPaper = () => document.documentElement.classList.contains("paper");
+
+const tables = REPORT.tables.map((table, index) => {
+  const section = document.getElementById(`table-${index}`);
+  if (section.classList.contains("timers")) return new TimerTable(section, table, REPORT.distributions);
+  return new SortableTable(section, table);
+});
+let laidOutWidth;
+
+function layOut() {
+  laidOutWidth = document.body.clientWidth;
+  for (const table of tables) table.fill();
+  drawCharts(REPORT);
+}
+
+function setPaper(isPaper) {
+  document.documentElement.classList.toggle("paper", isPaper);
+  layOut();
+}
+
+// A phone changes its height whenever the address bar slides away, which must not undo a zoom.
+addEventListener("resize", () => document.body.clientWidth !== laidOutWidth && layOut());
+addEventListener("beforeprint", () => setPaper(true));
+addEventListener("afterprint", () => setPaper(false));
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", layOut);
+layOut();
