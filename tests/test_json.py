@@ -1,7 +1,10 @@
 """Saving and loading: the JSON format, and what holds for files of every format."""
 
+import bz2
 import codecs
+import gzip
 import json
+import lzma
 import math
 import os
 from base64 import b64encode
@@ -14,9 +17,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from reports import AWKWARD_NAMES, report_of, solver, timer
+from subprocesses import run_python
 
-from runtimemeasure import Report, TimerError
+from runtimemeasure import Report, RuntimeMeasurement, TimerError
 from runtimemeasure.formats.files import split_suffix
+from runtimemeasure.formats.schema import StoredMeasurement, StoredReport
 
 VERSION_1 = Path(__file__).parent / "data" / "version1.json"
 
@@ -76,8 +81,44 @@ def nested(depth):
 def test_strict_json_holds_the_whole_report(path, make):
     report = make()
     report.save(path)
-    assert json.loads(path.read_bytes(), parse_constant=pytest.fail)["version"] == 1
+    assert json.loads(path.read_bytes(), parse_constant=pytest.fail)["version"] == 2
     assert contents(Report.load(path)) == contents(report)
+
+
+def test_every_field_of_a_result_is_in_the_schema():
+    assert set(StoredMeasurement.__struct_fields__) == {field.name for field in fields(RuntimeMeasurement)}
+    assert set(StoredReport.__struct_fields__) ^ {field.name for field in fields(Report)} == {
+        "timers",
+        "by_name",
+    }
+
+
+@pytest.mark.parametrize("quantity", [3, 3.0, 2**70 + 1])
+def test_an_amount_keeps_its_type_and_every_digit(path, quantity):
+    report_of(timer("a", [1.0], quantity=quantity)).save(path)
+    assert repr(Report.load(path)["a"].quantity) == repr(quantity)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [nested(63), np.longdouble(1.5), np.True_, {1: (2, 3)}, "\ud800", 10**400],
+    ids=lambda v: type(v).__name__,
+)
+def test_metadata_that_can_be_set_can_be_saved(manager, path, value):
+    manager.set_metadata(value=value)
+    (report := manager.report()).save(path)
+    assert Report.load(path).user_metadata == report.user_metadata
+
+
+@pytest.mark.parametrize("depth", [64, 600, 100_000])
+def test_metadata_too_deep_to_save_is_refused_when_it_is_set(manager, depth):
+    with pytest.raises(TimerError, match="'deep' is nested deeper than the limit of 64"):
+        manager.set_metadata(deep=nested(depth))
+
+
+def test_timing_and_printing_do_not_import_msgspec():
+    code = "import sys, runtimemeasure; str(runtimemeasure.manager.report()); print('msgspec' in sys.modules)"
+    assert run_python(code).stdout == "False\n"
 
 
 def test_a_name_with_one_path_is_stored_once_and_loads_as_one_object(path):
@@ -124,11 +165,14 @@ def test_a_byte_order_mark_is_accepted(path):
         pytest.param(b"", "cut short", id="empty"),
         pytest.param(VERSION_1.read_bytes()[:900], "cut short", id="cut"),
         pytest.param(b"name,count\nblur,3\n", "not JSON", id="csv"),
-        pytest.param(b"\x89PNG\r\n\x1a\n\xff", "not JSON", id="picture"),
+        pytest.param(b"\x89PNG\r\n\x1a\n\xff", "not UTF-8 text", id="picture"),
+        pytest.param(gzip.compress(VERSION_1.read_bytes()), "unpack it first", id="gzip"),
+        pytest.param(bz2.compress(VERSION_1.read_bytes()), "unpack it first", id="bzip2"),
+        pytest.param(lzma.compress(VERSION_1.read_bytes()), "unpack it first", id="xz"),
         pytest.param(b'{"traceEvents": []}', "not a report", id="trace"),
         pytest.param(b"[1, 2]", "not a report", id="other JSON"),
         pytest.param(b"[" * 200_000, "deeper than the limit", id="deep"),
-        pytest.param(VERSION_1.read_bytes().replace(b"1.5,", b"1e999,"), "must be finite", id="overflow"),
+        pytest.param(VERSION_1.read_bytes().replace(b"1.5,", b"1e999,"), "finite numbers", id="overflow"),
     ],
 )
 def test_the_wrong_kind_of_file_is_named_with_the_cause(path, data, cause):
@@ -161,14 +205,17 @@ FRAME, MANY, SLICES = ("timers", 0), ("timers", 2, "runs"), ("ranks", 0, "report
 @pytest.mark.parametrize(
     ("keys", "value", "cause"),
     [
-        (("version",), 2, "Upgrade runtimemeasure"),
+        (("version",), 3, "Upgrade runtimemeasure"),
         (("version",), "1", "format version"),
-        (FRAME, {}, "timers.name is missing"),
+        (FRAME, {}, "missing required field `calls` - at `$.timers[0]`"),
+        ((*FRAME, "backend"), "OPENCL", "'OPENCL' - at `$.timers[0].backend`"),
+        ((*SLICES[:-1], "tracks", 0, "backend"), "Host", "'Host' - at `$.ranks[0].report.timeline.tracks[0]"),
+        ((*FRAME, "quantity"), 10**101, "at most 1e100 - at `$.timers[0]`"),
         ((*FRAME, "name"), "blur", "two timers of one name"),
-        ((*FRAME, "pending"), True, "timers.pending must be a whole number"),
-        ((*FRAME, "host_ms"), -1, "timers.host_ms must be a number from 0"),
+        ((*FRAME, "pending"), True, "got `bool` - at `$.timers[0].pending`"),
+        ((*FRAME, "host_ms"), -1, ">= 0.0 - at `$.timers[0].host_ms`"),
         ((*FRAME, "host_ms"), math.nan, "NaN is not a JSON number"),
-        ((*FRAME, "runs", "count"), 5, "disagree"),
+        ((*FRAME, "runs", "count"), 5, "figures of 'frame' disagree"),
         ((*FRAME, "runs", "total_ms"), 31, "disagree"),
         ((*FRAME, "runs", "values"), packed([4, 12, math.nan, 8]), "disagree"),
         ((*FRAME, "runs", "values"), packed([4, 12, math.inf, -math.inf]), "disagree"),
@@ -183,8 +230,8 @@ FRAME, MANY, SLICES = ("timers", 0), ("timers", 2, "runs"), ("ranks", 0, "report
         (("tree", 1, "measurement", "backend"), "host", "unlike its timer"),
         (("loop_steps",), 0, "not its ranks' sum"),
         (("ranks", 1, "rank"), 0, "a rank twice"),
-        (("ranks", 0, "report", "ranks"), [{}], "must be empty"),
-        (("machine", "devices"), [[]], "machine.devices must be text"),
+        (("ranks", 0, "report", "ranks"), json.loads(VERSION_1.read_bytes())["ranks"], "must be empty"),
+        (("machine", "devices"), [[]], "at `machine.devices[0]`"),
         (("user_metadata", "deep"), nested(64), "deeper than the limit of 64"),
         ((*SLICES, "path"), packed([0], "<i4"), "different lengths"),
         ((*SLICES, "path"), packed([0, 0, 0, 2], "<i4"), "unknown path"),
@@ -223,10 +270,10 @@ def test_whatever_value_is_changed_a_file_is_refused_or_can_be_used(path):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"user_metadata": {"loss": math.nan}}, "JSON cannot"),
+        ({"user_metadata": {"loss": math.nan}}, "'loss' must be"),
         ({"user_metadata": {"sizes": {1, 2}}}, "a set"),
         ({"user_metadata": {"deep": nested(64)}}, "deeper than the limit"),
-        ({"loop_ms": 1e200}, "loop_ms must be"),
+        ({"loop_ms": 1e200}, "$.loop_ms"),
     ],
 )
 def test_what_would_not_load_is_not_saved_and_the_old_file_stays(path, changes, cause):

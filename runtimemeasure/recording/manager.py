@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import time
 import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, Self, TextIO, TypeVar
-
-import numpy as np
 
 from runtimemeasure.backends.registry import CUDA, HOST, OPENCL
 from runtimemeasure.backends.waiting import DEFAULT_TIMEOUT_S
@@ -24,6 +21,7 @@ from runtimemeasure.recording.settings import ONE, ZERO, checked_count, checked_
 from runtimemeasure.recording.starting import begin
 from runtimemeasure.recording.steps import StepBlock
 from runtimemeasure.results.measurement import RuntimeMeasurement
+from runtimemeasure.results.metadata import checked_metadata
 from runtimemeasure.results.report import Report
 
 T = TypeVar("T")
@@ -115,12 +113,7 @@ class RuntimeMeasurementsManager:
 
     def set_metadata(self, **values: Any) -> None:
         """Add JSON values to the report's header."""
-        try:
-            self._metadata |= json.loads(json.dumps(values, allow_nan=False, default=np.generic.item))
-        except (TypeError, ValueError, RecursionError):
-            raise TimerError(
-                f"Metadata must be text, finite numbers, lists or dicts; got {values!r:.200}."
-            ) from None
+        self._metadata |= checked_metadata(values)
 
     # Host timers
 

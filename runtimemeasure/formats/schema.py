@@ -1,0 +1,316 @@
+"""The fields of a saved report, and what must hold between them.
+
+To store a new field of a result, add a line with its name, its type and a default for older files:
+
+    busy_ms: Duration | None = None
+"""
+
+from base64 import b64encode
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from runtimemeasure.formats.stored import Stored, StoredTuple, dump
+from runtimemeasure.results.measurement import RuntimeMeasurement, Sums
+from runtimemeasure.results.metadata import checked_metadata
+from runtimemeasure.results.report import ReadOnly, Report, Tree
+from runtimemeasure.results.statistics import Histogram, Statistics, are_consistent
+from runtimemeasure.results.timeline import NONE, SLICE, Path, Timeline, Track
+
+# Small enough that a merge can add and square them without overflow.
+MAX_COUNT = 10**15
+MAX_NUMBER = 1e100
+
+Backend = Literal["host", "opencl", "cuda"]
+Count = Annotated[int, Meta(ge=0, le=MAX_COUNT)]
+Duration = Annotated[float, Meta(ge=0, le=MAX_NUMBER)]
+Number = Annotated[float, Meta(ge=-MAX_NUMBER, le=MAX_NUMBER)]
+
+_SLICE_TYPES = {key: SLICE[key] for key in SLICE.names or ()}
+
+
+class StoredHistogram(Stored):
+    result = Histogram
+
+    bins: bytes
+    counts: bytes
+
+    @classmethod
+    def dump(cls, result: Histogram, /, **given: Any) -> Any:
+        return super().dump(result, bins=_pack(result.bins, "<i4"), counts=_pack(result.counts, "<i8"))
+
+    def load(self) -> Histogram:
+        return Histogram(_unpack(self.bins, "<i4", "bins"), _unpack(self.counts, "<i8", "counts"))
+
+
+class StoredStatistics(Stored):
+    result = Statistics
+
+    count: Count
+    total_ms: Duration
+    min_ms: Duration
+    max_ms: Duration
+    squared_deviations: Annotated[float, Meta(ge=0, le=MAX_NUMBER**2)]
+    values: bytes | None
+    histogram: StoredHistogram | None
+
+    def __post_init__(self) -> None:
+        _require((self.values is None) != (self.histogram is None), "Expected either values or a histogram")
+
+    @classmethod
+    def dump(cls, result: Statistics, /, **given: Any) -> Any:
+        if not result.count:
+            return None
+        if isinstance(result.distribution, np.ndarray):
+            return super().dump(result, values=_pack(result.distribution, "<f8"), histogram=None)
+        return super().dump(result, values=None, histogram=dump(result.distribution))
+
+    def load(self) -> Statistics:
+        distribution = (
+            self.histogram.load() if self.histogram else _unpack(self.values or b"", "<f8", "values")
+        )
+        return Statistics(
+            self.count, self.total_ms, self.min_ms, self.max_ms, self.squared_deviations, distribution
+        )
+
+
+class _Amounts(Stored):
+    """Whole amounts stay whole. They may pass 64 bits, where msgspec's bounds end."""
+
+    calls: int | float
+    quantity: int | float
+
+    def __post_init__(self) -> None:
+        in_range = abs(self.calls) <= MAX_NUMBER and abs(self.quantity) <= MAX_NUMBER
+        _require(in_range, "Expected calls and quantity of at most 1e100")
+
+
+class StoredSums(_Amounts):
+    result = Sums
+
+    total_ms: Duration
+    host_ms: Duration
+    self_ms: Duration
+
+
+class StoredDrops(StoredTuple):
+    cause: str
+    count: Count
+
+
+class StoredRankTotal(StoredTuple):
+    rank: Count
+    total_ms: Duration
+
+
+class StoredMeasurement(_Amounts, kw_only=True):
+    result = RuntimeMeasurement
+
+    name: str
+    backend: Backend
+    family: str | None
+    unit: str | None
+    runs: StoredStatistics | None
+    first_ms: Duration | None
+    last_ms: Duration | None
+    runs_ms: tuple[Duration | None, ...]
+    host_ms: Duration
+    self_ms: Duration
+    drop_causes: tuple[StoredDrops, ...]
+    pending: Count
+    open: Count
+    warmup_count: Count
+    per_step: StoredStatistics | None
+    in_steps: StoredSums
+    rank_totals: tuple[StoredRankTotal, ...]
+
+    @classmethod
+    def dump(cls, result: RuntimeMeasurement, /, **given: Any) -> Any:
+        return super().dump(
+            result,
+            drop_causes=list(map(StoredDrops.dump, result.drop_causes)),
+            rank_totals=list(map(StoredRankTotal.dump, result.rank_totals)),
+        )
+
+
+class StoredTrack(Stored):
+    result = Track
+
+    name: str
+    backend: Backend
+
+
+class StoredSlices(Stored):
+    path: bytes
+    track: bytes
+    step: bytes
+    start_ms: bytes
+    duration_ms: bytes
+
+    def load(self) -> NDArray[np.void]:
+        columns = {key: _unpack(getattr(self, key), dtype, key) for key, dtype in _SLICE_TYPES.items()}
+        _require(len(set(map(len, columns.values()))) == 1, "a timeline has columns of different lengths")
+        slices = np.empty(len(columns["path"]), SLICE)
+        for key, column in columns.items():
+            slices[key] = column
+        return slices
+
+
+class StoredTimeline(Stored):
+    result = Timeline
+
+    slices: StoredSlices
+    paths: tuple[Path, ...]
+    tracks: tuple[StoredTrack, ...]
+    origin_unix_s: Number
+
+    @classmethod
+    def dump(cls, result: Timeline, /, **given: Any) -> Any:
+        columns = {key: _pack(result.slices[key], dtype) for key, dtype in _SLICE_TYPES.items()}
+        return super().dump(result, slices=columns)
+
+    def load(self) -> Timeline:
+        timeline: Timeline = super().load()
+        path, track, step, start_ms, duration_ms = (timeline.slices[key] for key in _SLICE_TYPES)
+        named = [index for index, names in enumerate(self.paths) if names]
+        on_a_track = (track >= 0) | ((track == NONE) & (path == NONE))
+        in_range = (abs(start_ms) <= MAX_NUMBER) & (duration_ms >= 0) & (duration_ms <= MAX_NUMBER)
+        for fault, sound in {
+            "with an unknown path": np.isin(path, [NONE, *named]),
+            "on an unknown track": on_a_track & (track < len(self.tracks)),
+            "in an impossible step": (step >= NONE) & (step <= MAX_COUNT),
+            "with an impossible time": in_range,
+        }.items():
+            _require(sound.all(), f"a timeline has a slice {fault}")
+        return timeline
+
+
+class StoredRow(StoredTuple):
+    path: Annotated[Path, Meta(min_length=1)]
+    # Null where it is the name's own.
+    measurement: StoredMeasurement | None
+
+
+class StoredRank(StoredTuple):
+    rank: Count
+    report: "StoredReport"
+
+    def __post_init__(self) -> None:
+        _require(not self.report.ranks, "A rank's own ranks must be empty")
+
+
+class _Machine(msgspec.Struct):
+    """The keys that the outputs rely on. A report keeps any others too."""
+
+    date: str = ""
+    os: str = ""
+    cpu: str = ""
+    hostname: str = ""
+    devices: list[str] = []
+    drivers: list[str] = []
+    versions: dict[str, Any] = {}
+
+
+class StoredReport(Stored, kw_only=True):
+    result = Report
+
+    timers: tuple[StoredMeasurement, ...]
+    tree: tuple[StoredRow, ...]
+    steps: StoredStatistics | None
+    steps_seen: Count
+    loop_steps: Count
+    startup_ms: Duration
+    warmup_ms: Duration
+    loop_ms: Duration
+    finish_ms: Duration
+    outside_steps_ms: Duration
+    user_metadata: dict[str, Any]
+    machine: dict[str, Any]
+    was_enabled: bool
+    rank: Count | None
+    pid: Count
+    timeline: StoredTimeline | None
+    ranks: tuple[StoredRank, ...]
+
+    def __post_init__(self) -> None:
+        try:
+            msgspec.convert(self.machine, _Machine)
+        except msgspec.ValidationError as error:
+            raise ValueError(str(error).replace("`$", "`machine")) from None
+        _require(len({each.rank for each in self.ranks}) == len(self.ranks), "The report has a rank twice")
+        adds_up = not self.ranks or self.loop_steps == sum(each.report.loop_steps for each in self.ranks)
+        _require(adds_up, "The report has loop_steps that are not its ranks' sum")
+
+    @classmethod
+    def dump(cls, result: Report, /, **given: Any) -> Any:
+        rows = [(path, None if own is result.get(own.name) else own) for path, own in result.tree.items()]
+        return super().dump(
+            result,
+            timers=list(map(dump, result.values())),
+            tree=list(map(StoredRow.dump, rows)),
+            user_metadata=checked_metadata(result.user_metadata),
+            machine=checked_metadata(result.machine),
+            ranks=list(map(StoredRank.dump, result.ranks.items())),
+        )
+
+    def load(self) -> Report:
+        fields = self.load_fields()
+        timers = fields.pop("timers")
+        by_name = {timer.name: timer for timer in timers}
+        _require(len(by_name) == len(timers), "the report has two timers of one name")
+        fields |= {
+            "tree": _tree(fields["tree"], by_name),
+            "user_metadata": ReadOnly(checked_metadata(self.user_metadata)),
+            "machine": ReadOnly(checked_metadata(self.machine)),
+            "ranks": ReadOnly(fields["ranks"]),
+        }
+        report = Report(ReadOnly(by_name), **fields)
+        _check_statistics(report)
+        return report
+
+
+def _tree(rows: list[tuple[Path, RuntimeMeasurement | None]], by_name: dict[str, RuntimeMeasurement]) -> Tree:
+    by_path = {}
+    for path, own in rows:
+        if (timer := by_name.get(path[-1])) is None:
+            raise ValueError(f"the call path {list(path)} ends in no timer")
+        by_path[path] = own = own or timer
+        if (own.name, own.backend) != (timer.name, timer.backend):
+            raise ValueError(f"the call path {list(path)} is unlike its timer")
+    tree = Tree.in_order(by_path)
+    _require(len(tree) == len(rows), "a call path repeats or lacks its parent")
+    return tree
+
+
+def _check_statistics(report: Report) -> None:
+    """All at once, which is several times quicker than one by one."""
+    timers = dict.fromkeys([*report.values(), *report.tree.values()])
+    if not are_consistent(_statistics_in([report, *timers])):
+        faulty = (repr(timer.name) for timer in timers if not are_consistent(_statistics_in([timer])))
+        raise ValueError(f"the figures of {next(faulty, 'the steps')} disagree with their distribution")
+
+
+def _statistics_in(results: Iterable[Report | RuntimeMeasurement]) -> list[Statistics]:
+    values = (getattr(result, key) for result in results for key in result.__dataclass_fields__)
+    return [value for value in values if type(value) is Statistics and value.distribution is not None]
+
+
+def _pack(array: ArrayLike, dtype: DTypeLike) -> str:
+    """Base64, which is half the size of decimals and loads many times faster."""
+    return b64encode(np.ascontiguousarray(array, dtype).data).decode()
+
+
+def _unpack(data: bytes, dtype: DTypeLike, key: str) -> NDArray[Any]:
+    try:
+        return np.frombuffer(data, dtype)
+    except ValueError:
+        raise ValueError(f"`{key}` must be base64 of {np.dtype(dtype).name} values") from None
+
+
+def _require(condition: object, complaint: str) -> None:
+    if not condition:
+        raise ValueError(complaint)
