@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -183,7 +184,16 @@ def test_a_driver_that_hangs_is_given_up():
         devices.call_apart(functools.partial(time.sleep, 600), timeout=0.2)
 
 
-def test_show_refuses_a_merged_report_beside_one_of_its_own_parts(command, saved):
-    parts = [solver(0), solver(1)]
-    status, _, errors = command("show", saved("all.json", Report.merge(parts)), saved("one.json", parts[0]))
-    assert (status, "already holds" in errors) == (2, True)
+def test_show_counts_a_process_once_beside_a_merge_that_holds_it(command, saved):
+    parts = [replace(solver(rank), recorder_id=str(rank)) for rank in range(2)]
+    merged = saved("all.json", Report.merge(parts))
+    assert command("show", merged, saved("one.json", parts[0])) == command("show", merged)
+
+
+def test_show_of_checkpoints_is_the_last_one(command, saved, manager):
+    paths = []
+    for index in range(3):
+        for _ in range(10):
+            manager.add_sample("work", 1.0)
+        paths.append(saved(f"{index}.json", manager.report()))
+    assert command("show", *paths) == command("show", paths[-1])

@@ -101,7 +101,7 @@ def test_host_and_device_times_of_one_name_are_kept_apart():
     ],
 )
 def test_every_process_is_kept_whatever_its_rank_and_id(ranks, pids, keys):
-    reports = [report_of(timer("a", [1.0]), rank=r, pid=pid) for r, pid in zip(ranks, pids, strict=True)]
+    reports = [report_of(timer("a", [1.0]), rank=ranks[i], pid=pids[i], recorder_id=str(i)) for i in range(2)]
     merged = Report.merge(reports)
     assert (list(merged.ranks), merged["a"].count) == (keys, 2)
 

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from runtimemeasure.formats.stored import Stored, StoredTuple, dump
 from runtimemeasure.results.measurement import RuntimeMeasurement, Sums
 from runtimemeasure.results.metadata import checked_metadata
-from runtimemeasure.results.report import ReadOnly, Report, Tree
+from runtimemeasure.results.report import ReadOnly, Report, Span, Tree
 from runtimemeasure.results.statistics import Histogram, Statistics, are_consistent
 from runtimemeasure.results.timeline import NONE, SLICE, Path, Timeline, Track
 
@@ -189,6 +189,16 @@ class StoredTimeline(Stored):
         return timeline
 
 
+class StoredSpan(Stored):
+    result = Span
+
+    start_s: Number
+    end_s: Number
+
+    def __post_init__(self) -> None:
+        _require(self.start_s <= self.end_s, "A span ends before it starts")
+
+
 class StoredRow(StoredTuple):
     path: Annotated[Path, Meta(min_length=1)]
     # Null where it is the name's own.
@@ -235,6 +245,8 @@ class StoredReport(Stored, kw_only=True):
     pid: Count
     timeline: StoredTimeline | None
     ranks: tuple[StoredRank, ...]
+    recorder_id: str | None = None
+    spans: tuple[StoredSpan, ...] = ()
 
     def __post_init__(self) -> None:
         try:

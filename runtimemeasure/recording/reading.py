@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,14 +18,17 @@ from runtimemeasure.processes.identity import rank
 from runtimemeasure.recording import machine, per_step, resetting
 from runtimemeasure.recording.catching_up import catch_up
 from runtimemeasure.recording.lanes import Frame
-from runtimemeasure.recording.paths import Node, Timer
+from runtimemeasure.recording.paths import Book, Node, Timer
 from runtimemeasure.recording.recorder import Recorder
 from runtimemeasure.recording.runs import Run
 from runtimemeasure.recording.settings import checked_timeout
 from runtimemeasure.recording.tally import Ledger
 from runtimemeasure.results.measurement import RuntimeMeasurement, Sums, pool
-from runtimemeasure.results.report import ReadOnly, Report, Tree
+from runtimemeasure.results.report import ReadOnly, Report, Span, Tree
 from runtimemeasure.results.statistics import Statistics
+
+# A forked child has a new book, and so an id of its own.
+_ids: WeakKeyDictionary[Book, str] = WeakKeyDictionary()
 
 
 def read(
@@ -93,6 +97,8 @@ def _snapshot(recorder: Recorder, timers: list[Timer], reset: bool, whole: bool)
         was_enabled=log.origin is not None,
         rank=rank(),
         pid=os.getpid(),
+        recorder_id=_ids.setdefault(book, os.urandom(16).hex()),
+        spans=() if log.origin is None else (Span(log.origin, now),),
         timeline=timeline.read(book.nodes, log.origin or 0.0) if timeline and whole else None,
     )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from runtimemeasure.results.measurement import RuntimeMeasurement
 from runtimemeasure.results.statistics import NO_VALUES, Statistics
@@ -54,6 +54,13 @@ class Tree(ReadOnly[Path, RuntimeMeasurement]):
         return cls((path, rows[path]) for path in ordered)
 
 
+class Span(NamedTuple):
+    """A stretch of time, on a clock that means nothing outside its own process."""
+
+    start_s: float
+    end_s: float
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Report(Mapping[str, RuntimeMeasurement]):
     """A read-only mapping from each name to its measurement, with the call tree, steps and phases.
@@ -82,6 +89,10 @@ class Report(Mapping[str, RuntimeMeasurement]):
     pid: int = 0
     timeline: Timeline | None = None
     ranks: Mapping[int, Report] = field(default_factory=ReadOnly)
+    # Shared by the reports of one manager in one process and by no others, even where process ids repeat.
+    recorder_id: str | None = None
+    # The time that the report covers, in order. Only a merge of intervals can have more than one.
+    spans: tuple[Span, ...] = ()
 
     def __getitem__(self, name: str) -> RuntimeMeasurement:
         return self.by_name[name]
@@ -118,7 +129,11 @@ class Report(Mapping[str, RuntimeMeasurement]):
 
     @staticmethod
     def merge(reports: Iterable[Report]) -> Report:
-        """One report from those of several processes, merged by name and path."""
+        """One report from several, merged by name and path.
+
+        Processes stand side by side. One process's intervals add up, and its later checkpoints replace
+        its earlier ones.
+        """
         from runtimemeasure.results.merging import merge
 
         return merge(reports)
