@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
@@ -38,6 +39,12 @@ def plain_errors() -> Iterator[None]:
         raise SystemExit(INTERRUPTED) from None
     except (TimerError, OSError) as error:
         fail(str(error))
+    except MemoryError:
+        fail("Out of memory.")
+    except Exception:
+        # Left to Python, a bug would end with status 1, which `compare` keeps for a regression.
+        traceback.print_exc()
+        raise SystemExit(BAD_INPUT) from None
 
 
 def leave_out_this_frame(error: BaseException) -> None:
