@@ -71,11 +71,11 @@ def test_compare_fails_on_a_regression_and_names_it(command, saved):
     assert (
         row(output, "result") == "result FAIL: 1 of 3 compared became slower beyond 20% and the noise: blur"
     )
-    assert row(output, "blur").startswith("blur 10.0 ms 13.0 ms +30.0% ")
+    assert row(output, "blur").startswith("blur median 10.0 ms 13.0 ms +30.0% ")
     assert row(output, "blur").endswith(" 21/21 SLOWER")
     assert row(output, "sobel").endswith("within limit")
     assert row(output, "upload").endswith("faster")
-    assert row(output, "gone") == "gone 1.00 ms - - - 21/0 only in base"
+    assert row(output, "gone") == "gone median 1.00 ms - - - 21/0 only in base"
 
 
 @pytest.mark.parametrize(("limit", "status"), [("29", 1), ("31", 0)])
@@ -84,10 +84,47 @@ def test_compare_takes_a_limit(command, saved, limit, status):
     assert command("compare", base, new, "--fail-above", limit)[0] == status
 
 
-def test_compare_says_when_it_compared_nothing(command, saved):
-    status, output, _ = command("compare", saved("a.json", stages(a=1)), saved("b.json", stages(b=1)))
-    assert status == 0
-    assert "nothing was compared" in output
+DROPPED = timer("a", drop_causes=(("its command failed", 21),))
+
+
+@pytest.mark.parametrize(
+    ("base", "new", "cause"),
+    [
+        (stages(a=1), stages(b=1), "no timer has 5 runs"),
+        (stages(a=1), report_of(timer("a", [1.0])), "no timer has 5 runs"),
+        (stages(a=1), Report(), "new.json' has no timers"),
+        (Report(), stages(a=1), "base.json' has no timers"),
+        (stages(a=1), report_of(DROPPED), "dropped or unfinished for a."),
+        (stages(a=1), report_of(timer("a", pending=21)), "dropped or unfinished for a."),
+        (stages(a=1, b=1), report_of(DROPPED, timer("b", [1.0] * 21)), "dropped or unfinished for a."),
+    ],
+)
+def test_compare_does_not_pass_what_it_could_not_judge(command, saved, base, new, cause):
+    status, _, errors = command("compare", saved("base.json", base), saved("new.json", new))
+    assert (status, errors.count("\n")) == (2, 1)
+    assert cause in errors
+
+
+def test_compare_reports_a_regression_beside_lost_runs_and_says_why_they_were_lost(command, saved):
+    new = report_of(DROPPED, timer("b", [2.0] * 21))
+    status, output, _ = command("compare", saved("base.json", stages(a=1, b=1)), saved("new.json", new))
+    assert (status, "because its command failed" in output) == (1, True)
+
+
+def test_compare_names_the_slow_rank(command, saved):
+    base, new = (Report.merge([solver(0), solver(1, load=load)]) for load in (1, 5))
+    status, output, _ = command("compare", saved("base.json", base), saved("new.json", new))
+    assert (status, row(output, "stencil").startswith("stencil median, rank 1 ")) == (1, True)
+
+
+@pytest.mark.parametrize(("error", "said"), [(MemoryError, "Out of memory"), (KeyError, "Traceback")])
+def test_a_crash_is_not_taken_for_a_regression(command, monkeypatch, error, said):
+    def load(path):
+        raise error
+
+    monkeypatch.setattr(Report, "load", load)
+    status, _, errors = command("compare", "base.json", "new.json")
+    assert (status, said in errors) == (2, True)
 
 
 def test_compare_keeps_awkward_names_as_text_within_80_columns(command, saved):

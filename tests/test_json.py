@@ -22,6 +22,7 @@ from subprocesses import run_python
 from runtimemeasure import Report, RuntimeMeasurement, TimerError
 from runtimemeasure.formats.files import split_suffix
 from runtimemeasure.formats.schema import StoredMeasurement, StoredReport
+from runtimemeasure.results.comparing import compare
 
 VERSION_1 = Path(__file__).parent / "data" / "version1.json"
 
@@ -265,6 +266,7 @@ def test_whatever_value_is_changed_a_file_is_refused_or_can_be_used(path):
         loaded += 1
         assert str(report)
         assert Report.merge([report, report]).to_rows()
+        assert not any(row.fails for row in compare(report, report))
     assert loaded
 
 

@@ -3,34 +3,38 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from statistics import median
+from typing import NamedTuple
 
 from runtimemeasure.errors import TimerError
+from runtimemeasure.results import costs, noise
 from runtimemeasure.results.measurement import RuntimeMeasurement
 from runtimemeasure.results.report import Report
 from runtimemeasure.results.statistics import NO_VALUES, Statistics
 
-# Medians move between processes by an amount that no single process's runs reveal; the limit covers it.
+# Figures move between processes by an amount that no single process's runs reveal; the limit covers it.
 DEFAULT_LIMIT_PERCENT = 20.0
 MIN_RUNS = 5
 MIN_CHANGE_MS = 0.005
+WHOLE_STEP = "(whole step)"
 
-# Of normally distributed runs, the median's standard error is this times the interquartile range over √n.
-_MEDIAN_ERROR = 0.93
-_STANDARD_ERRORS = 3
-# A minor stage whose runs vary is mostly caches and scheduling, which differ from process to process. It may
-# move by this many interquartile ranges, as long as that costs no more than this share of its backend's time.
-_MINOR_RANGES = 4
-_MINOR_SHARE = 0.02
+
+class Figure(StrEnum):
+    MEDIAN = "median"
+    PER_STEP = "per step"
+    TOTAL = "total"
 
 
 class Verdict(StrEnum):
-    """In the order in which they are tried. Only SLOWER fails."""
+    """In the order in which they are tried."""
 
     ONLY_IN_BASE = "only in base"
     ONLY_IN_NEW = "only in new"
     BACKEND_CHANGED = "backend changed"
+    RUNS_LOST = "runs lost"
     TOO_FEW_RUNS = f"under {MIN_RUNS} runs"
     TOO_SMALL = f"moved under {MIN_CHANGE_MS * 1e3:g} µs"
     WITHIN_LIMIT = "within limit"
@@ -39,17 +43,24 @@ class Verdict(StrEnum):
     SLOWER = "slower"
 
 
+_BEYOND_THE_LIMIT = (Verdict.WITHIN_NOISE, Verdict.FASTER)
+
+
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    """One name's medians. A figure that needs a side with no runs is NaN."""
+    """One figure of one name. A number that needs a side with no runs is NaN."""
 
     name: str
     base_count: int
     new_count: int
     base_ms: float
     new_ms: float
+    # NaN where the name could not be judged.
     noise_ms: float
     verdict: Verdict
+    figure: Figure = Figure.MEDIAN
+    # The new report's slowest rank, where the figure is that rank's.
+    rank: int | None = None
 
     @property
     def change_ms(self) -> float:
@@ -67,70 +78,160 @@ class Comparison:
     def fails(self) -> bool:
         return self.verdict is Verdict.SLOWER
 
+    @property
+    def was_judged(self) -> bool:
+        return not math.isnan(self.noise_ms)
+
 
 def compare(base: Report, new: Report, limit_percent: float = DEFAULT_LIMIT_PERCENT) -> list[Comparison]:
-    """Every name of either report, those of `base` first."""
+    """A row for every name of either report, those of `base` first, and one for the steps if both have some.
+
+    A name's row has the first of its figures that is slower; failing that, beyond the limit; or else its median.
+    """
     if not limit_percent >= 0:
         raise TimerError(f"The limit is a percentage of 0 or more; got {limit_percent!r}.")
-    totals_ms: dict[str, float] = {}
-    for m in base.values():
-        totals_ms[m.backend] = totals_ms.get(m.backend, 0.0) + m.self_ms
-    return [
-        _compare(name, base.get(name), new.get(name), limit_percent, totals_ms) for name in {**base, **new}
-    ]
+    gate = _Gate(base, new, limit_percent)
+    return [*map(gate.compare_name, {**base, **new}), *gate.compare_steps()]
 
 
-def _compare(
-    name: str,
-    base: RuntimeMeasurement | None,
-    new: RuntimeMeasurement | None,
-    limit_percent: float,
-    totals_ms: dict[str, float],
-) -> Comparison:
-    before, after = base.runs if base else NO_VALUES, new.runs if new else NO_VALUES
-    base_ms, new_ms = before.median_ms, after.median_ms
-    moved_ms = abs(new_ms - base_ms)
-    noise_ms = _noise_ms(before, after) if base_ms <= new_ms else _noise_ms(after, before)
-    if base and base.count and after.count:
-        spread_ms = (_range_ms(before) + _range_ms(after)) / 2
-        noise_ms = max(
-            noise_ms, min(_MINOR_RANGES * spread_ms, _MINOR_SHARE * totals_ms[base.backend] / base.count)
+class _Rank(NamedTuple):
+    """The processes of one rank number, or of none. They are taken for repeats of each other."""
+
+    number: int | None
+    repeats: list[Report]
+
+
+class _Gate:
+    def __init__(self, base: Report, new: Report, limit_percent: float) -> None:
+        self.base, self.new, self.limit_percent = base, new, limit_percent
+        self.ranks = _ranks(base), _ranks(new)
+        self.backend_ms: dict[str, float] = {}
+        for timer in base.values():
+            self.backend_ms[timer.backend] = self.backend_ms.get(timer.backend, 0.0) + timer.self_ms
+
+    def compare_name(self, name: str) -> Comparison:
+        base, new = self.base.get(name), self.new.get(name)
+        if not base or not new:
+            verdict = Verdict.ONLY_IN_BASE if base else Verdict.ONLY_IN_NEW
+        elif base.backend != new.backend:
+            verdict = Verdict.BACKEND_CHANGED
+        else:
+            rows = list(self._figures(base, new)) if min(base.count, new.count) >= MIN_RUNS else []
+            if slower := [row for row in rows if row.fails]:
+                return slower[0]
+            if base.count >= MIN_RUNS and _lost_most(new) and not _lost_most(base):
+                verdict = Verdict.RUNS_LOST
+            elif not rows:
+                verdict = Verdict.TOO_FEW_RUNS
+            else:
+                return next((row for row in rows if row.verdict in _BEYOND_THE_LIMIT), rows[0])
+        before, after = base.runs if base else NO_VALUES, new.runs if new else NO_VALUES
+        return Comparison(
+            name, before.count, after.count, before.median_ms, after.median_ms, math.nan, verdict
         )
-    if not base or not new:
-        verdict = Verdict.ONLY_IN_BASE if base else Verdict.ONLY_IN_NEW
-    elif base.backend != new.backend:
-        verdict = Verdict.BACKEND_CHANGED
-    elif min(base.count, new.count) < MIN_RUNS:
-        verdict = Verdict.TOO_FEW_RUNS
-    elif moved_ms < MIN_CHANGE_MS:
-        verdict = Verdict.TOO_SMALL
-    elif _percent(moved_ms, base_ms) <= limit_percent:
-        verdict = Verdict.WITHIN_LIMIT
-    elif moved_ms <= noise_ms:
-        verdict = Verdict.WITHIN_NOISE
-    else:
-        verdict = Verdict.SLOWER if new_ms > base_ms else Verdict.FASTER
-    return Comparison(name, before.count, after.count, base_ms, new_ms, noise_ms, verdict)
+
+    def compare_steps(self) -> Iterator[Comparison]:
+        def cost(process: Report) -> costs.Cost | None:
+            has_steps = min(process.steps.count, process.loop_steps) >= MIN_RUNS
+            return costs.cost_of_a_step(process) if has_steps else None
+
+        return self._costs(
+            WHOLE_STEP, Figure.PER_STEP, cost, self.base.steps, self.new.steps, self.base.loop_ms
+        )
+
+    def _figures(self, base: RuntimeMeasurement, new: RuntimeMeasurement) -> Iterator[Comparison]:
+        name = base.name
+        run_ms = self.backend_ms[base.backend] / base.count
+        yield self._medians(name, base.runs, new.runs, noise.of_median_ms(base.runs, new.runs, run_ms))
+        if any(ranks[1:] for ranks in self.ranks):
+            (was, before), (now, after) = (_slowest_runs(ranks, base) for ranks in self.ranks)
+            if before.count and after.count:
+                repeats = min(len(was.repeats), len(now.repeats))
+                noise_ms = noise.of_slowest_median_ms(before, after, run_ms, repeats)
+                yield self._medians(name, before, after, noise_ms, now.number)
+        by_step = _is_judged_by_step(base, new)
+
+        def cost(process: Report) -> costs.Cost | None:
+            if not (timer := _own(process, base)):
+                return None
+            if by_step:
+                return costs.cost_per_step(timer) if timer.per_step.count else None
+            return costs.total_cost(timer)
+
+        backend_ms = self.backend_ms[base.backend] / base.per_rank.count
+        figure = Figure.PER_STEP if by_step else Figure.TOTAL
+        yield from self._costs(name, figure, cost, base.runs, new.runs, backend_ms)
+
+    def _medians(
+        self, name: str, before: Statistics, after: Statistics, noise_ms: float, rank: int | None = None
+    ) -> Comparison:
+        base_ms, new_ms = before.median_ms, after.median_ms
+        verdict = self._verdict(base_ms, new_ms, noise_ms, runs=1)
+        return Comparison(name, before.count, after.count, base_ms, new_ms, noise_ms, verdict, rank=rank)
+
+    def _costs(
+        self,
+        name: str,
+        figure: Figure,
+        cost: Callable[[Report], costs.Cost | None],
+        base_runs: Statistics,
+        new_runs: Statistics,
+        backend_ms: float,
+    ) -> Iterator[Comparison]:
+        """The costliest rank of each side, if each has one."""
+        (_, base), (rank, new) = (_costliest(ranks, cost) for ranks in self.ranks)
+        if base and new:
+            before, after = noise.middle(base), noise.middle(new)
+            noise_ms = noise.of_cost_ms(base, new, backend_ms)
+            verdict = self._verdict(before.ms, after.ms, noise_ms, min(before.runs, after.runs))
+            counts = base_runs.count, new_runs.count
+            yield Comparison(name, *counts, before.ms, after.ms, noise_ms, verdict, figure, rank)
+
+    def _verdict(self, base_ms: float, new_ms: float, noise_ms: float, runs: float) -> Verdict:
+        moved_ms = abs(new_ms - base_ms)
+        if moved_ms < MIN_CHANGE_MS * runs:
+            return Verdict.TOO_SMALL
+        if _percent(moved_ms, base_ms) <= self.limit_percent:
+            return Verdict.WITHIN_LIMIT
+        if moved_ms <= noise_ms:
+            return Verdict.WITHIN_NOISE
+        return Verdict.SLOWER if new_ms > base_ms else Verdict.FASTER
 
 
-def _noise_ms(quick: Statistics, slow: Statistics) -> float:
-    """How far apart the medians must be for the middle halves of the runs to part, or if more, for the
-    medians' standard error to be no explanation.
-
-    The standard error alone would not do: it vanishes with many runs, while a busy machine's drift does not.
-    """
-    if not quick.count or not slow.count:
-        return math.nan
-    overlap_ms = quick.percentile_ms(75) - quick.median_ms + slow.median_ms - slow.percentile_ms(25)
-    return max(overlap_ms, _STANDARD_ERRORS * math.hypot(_median_error_ms(quick), _median_error_ms(slow)))
+def _ranks(report: Report) -> list[_Rank]:
+    by_number: dict[int | None, list[Report]] = {}
+    for process in report.ranks.values() or [report]:
+        by_number.setdefault(process.rank, []).append(process)
+    return [_Rank(number if len(by_number) > 1 else None, repeats) for number, repeats in by_number.items()]
 
 
-def _median_error_ms(runs: Statistics) -> float:
-    return _MEDIAN_ERROR * _range_ms(runs) / math.sqrt(runs.count)
+def _own(process: Report, like: RuntimeMeasurement) -> RuntimeMeasurement | None:
+    """One process's part of a merged timer, if it has a run."""
+    timer = process.get(like.name)
+    return timer if timer and timer.count and timer.backend == like.backend else None
 
 
-def _range_ms(runs: Statistics) -> float:
-    return runs.percentile_ms(75) - runs.percentile_ms(25)
+def _slowest_runs(ranks: list[_Rank], like: RuntimeMeasurement) -> tuple[_Rank, Statistics]:
+    """The rank with the highest median, of those that have enough runs."""
+    runs = [(rank, Statistics.merge(m.runs for p in rank.repeats if (m := _own(p, like)))) for rank in ranks]
+    enough = (item for item in runs if item[1].count >= MIN_RUNS)
+    return max(enough, key=lambda item: item[1].median_ms, default=(ranks[0], NO_VALUES))
+
+
+def _costliest(
+    ranks: list[_Rank], cost: Callable[[Report], costs.Cost | None]
+) -> tuple[int | None, list[costs.Cost]]:
+    found = [(number, own) for number, repeats in ranks if (own := list(filter(None, map(cost, repeats))))]
+    return max(found, key=lambda item: median(each.ms for each in item[1]), default=(None, []))
+
+
+def _is_judged_by_step(*timers: RuntimeMeasurement) -> bool:
+    """Where both reports have steps, and on either side most of the timer's time lies in them."""
+    return all(m.per_step.count for m in timers) and any(m.in_steps.total_ms > m.total_ms / 2 for m in timers)
+
+
+def _lost_most(timer: RuntimeMeasurement) -> bool:
+    return costs.lost_runs(timer) > timer.count
 
 
 def _percent(part_ms: float, whole_ms: float) -> float:
