@@ -86,7 +86,7 @@ class Comparison:
 def compare(base: Report, new: Report, limit_percent: float = DEFAULT_LIMIT_PERCENT) -> list[Comparison]:
     """A row for every name of either report, those of `base` first, and one for the steps if both have some.
 
-    A name's row has the first of its figures that is slower; failing that, beyond the limit; or else its median.
+    A name's row has the first of its figures that is slower, or else beyond the limit, or else its median.
     """
     if not limit_percent >= 0:
         raise TimerError(f"The limit is a percentage of 0 or more; got {limit_percent!r}.")

@@ -40,11 +40,8 @@ def of_median_ms(base: Statistics, new: Statistics, backend_ms_per_run: float) -
 
 def of_slowest_median_ms(base: Statistics, new: Statistics, backend_ms_per_run: float, repeats: int) -> float:
     """More than for all runs together: the more ranks, the likelier that the machine disturbs one."""
-    return max(
-        of_median_ms(base, new, backend_ms_per_run),
-        _STALLS_FACTOR * min(base.median_ms, new.median_ms) / math.sqrt(repeats),
-        _LEAST_SHARE * backend_ms_per_run,
-    )
+    stalls_ms = _STALLS_FACTOR * min(base.median_ms, new.median_ms) / math.sqrt(repeats)
+    return stalls_ms + max(of_median_ms(base, new, backend_ms_per_run), _LEAST_SHARE * backend_ms_per_run)
 
 
 def of_cost_ms(base: Sequence[Cost], new: Sequence[Cost], backend_ms: float) -> float:
