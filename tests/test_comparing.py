@@ -129,6 +129,11 @@ def test_a_rank_that_may_have_shared_its_core_fails_only_if_it_repeats(slowdown,
     assert bool(failures(base, new)) is fails
 
 
+def test_a_wait_that_moves_from_a_few_runs_of_a_rank_to_most_passes():
+    seldom = [0.01] * 80 + [1.0] * 20
+    assert not failures(job(seldom, seldom), job(seldom, [0.3] * 100))
+
+
 def test_one_rank_with_more_launches_fails():
     base, new = job(steady(1), steady(1)), job(steady(1, 500), steady(1))
     assert failures(base, new) == [("a", Figure.TOTAL, 0)]

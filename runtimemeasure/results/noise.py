@@ -40,7 +40,9 @@ def of_median_ms(base: Statistics, new: Statistics, backend_ms_per_run: float) -
 
 def of_slowest_median_ms(base: Statistics, new: Statistics, backend_ms_per_run: float, repeats: int) -> float:
     """More than for all runs together: the more ranks, the likelier that the machine disturbs one."""
-    stalls_ms = _STALLS_FACTOR * min(base.median_ms, new.median_ms) / math.sqrt(repeats)
+    # Most runs of a wait are short on one rank and long on the other, and which is which can flip.
+    usual_ms = min(max(runs.median_ms, runs.mean_ms) for runs in (base, new))
+    stalls_ms = _STALLS_FACTOR * usual_ms / math.sqrt(repeats)
     return stalls_ms + max(of_median_ms(base, new, backend_ms_per_run), _LEAST_SHARE * backend_ms_per_run)
 
 
