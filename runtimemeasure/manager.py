@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, ClassVar, Self, TextIO, TypeVar, cast
-
-import numpy as np
 
 from runtimemeasure import native
 from runtimemeasure.backends.clock import keep_forever
@@ -30,6 +27,7 @@ from runtimemeasure.recording.reading import Snapshot
 from runtimemeasure.recording.replays import Replays
 from runtimemeasure.recording.timeline import TimelineRecorder
 from runtimemeasure.results.measurement import RuntimeMeasurement
+from runtimemeasure.results.metadata import checked_metadata
 from runtimemeasure.results.report import ReadOnly, Report
 
 T = TypeVar("T")
@@ -78,6 +76,7 @@ class RuntimeMeasurementsManager(Timers):
         return manager
 
     def _begin_collecting(self) -> None:
+        self._id = os.urandom(16).hex()
         self._collector = Collector(self._recorder)
         self._replays = Replays(self._collector)
 
@@ -186,12 +185,7 @@ class RuntimeMeasurementsManager(Timers):
 
     def set_metadata(self, **values: Any) -> None:
         """Add JSON values to the report's header."""
-        try:
-            self._metadata |= json.loads(json.dumps(values, allow_nan=False, default=np.generic.item))
-        except (TypeError, ValueError, RecursionError):
-            raise TimerError(
-                f"Metadata must be text, finite numbers, lists or dicts; got {values!r:.200}."
-            ) from None
+        self._metadata |= checked_metadata(values)
 
     # Open timers and pauses
 
@@ -259,7 +253,7 @@ class RuntimeMeasurementsManager(Timers):
             nonlocal handed_over
             now = native.now()
             report = Snapshot(collector, name, reset).report(now)
-            report = replace(report, user_metadata=ReadOnly(self._metadata), machine=ReadOnly(header))
+            report = replace(report, user_metadata=ReadOnly(self._metadata), machine=ReadOnly(header), recorder_id=self._id)
             if reset:
                 handed_over = collector.book
                 resetting.turn_to(collector, resetting.next_interval(collector, now))

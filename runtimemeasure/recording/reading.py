@@ -16,7 +16,7 @@ from runtimemeasure.recording.book import Account, Ledger
 from runtimemeasure.recording.collector import Collector
 from runtimemeasure.recording.resetting import held_steps
 from runtimemeasure.results.measurement import RuntimeMeasurement, pool
-from runtimemeasure.results.report import ReadOnly, Report, Tree
+from runtimemeasure.results.report import ReadOnly, Report, Span, Tree
 from runtimemeasure.results.statistics import NO_VALUES
 
 
@@ -58,6 +58,7 @@ class Snapshot:
             was_enabled=log.origin is not None,
             rank=rank(),
             pid=os.getpid(),
+            spans=() if log.origin is None else (Span(log.origin, now),),
             timeline=book.timeline.read(paths, log.origin or 0.0) if book.timeline and paths is not None else None,
         )
 
