@@ -29,7 +29,9 @@ class NotFound(Exception):
 def load(argv: list[str], is_module: bool) -> Callable[[], None]:
     """Give the program its `__main__`, `sys.argv` and `sys.path`, and return the call that starts it."""
     main = sys.modules["__main__"] = ModuleType("__main__")
-    vars(main).update(__builtins__=builtins, __annotations__={})
+    vars(main).update(__builtins__=builtins)
+    if sys.version_info < (3, 14):
+        main.__annotations__ = {}
     sys.argv = list(argv)
     if not sys.flags.safe_path:
         del sys.path[0]
