@@ -41,7 +41,7 @@ class _Watcher:
         execute = loader.exec_module
 
         def exec_module(module: ModuleType) -> None:
-            del loader.exec_module
+            vars(loader).pop("exec_module", None)  # Another watcher of this module may have done so.
             execute(module)
             self.leave()
             self._action()

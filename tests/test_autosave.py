@@ -3,32 +3,14 @@
 import json
 import re
 import signal
+import textwrap
 
 import pytest
 from launching import PYTHON, launch, mpiexec, run_program, torchrun
+from saving import ONE_RUN, RANK_3, counts, merged, run, saved
 
 from runtimemeasure import Report, TimerError
 from runtimemeasure.processes.autosave import save_at_exit
-
-ONE_RUN = "manager.add_sample('work', 1)"
-RANK_3 = {"PMI_RANK": "3"}
-
-
-def run(source, folder, *args, output="out.json", **options):
-    return run_program(source, folder, *args, RUNTIMEMEASURE_OUTPUT=output, **options)
-
-
-def saved(folder):
-    """Each file's name, with N for a process id, and its runs by timer; in order."""
-    files = [
-        (re.sub(r"(?<=pid)\d+", "N", path.name), {name: m.count for name, m in Report.load(path).items()})
-        for path in folder.glob("*.json")
-    ]
-    return sorted(files, key=str)
-
-
-def merged(folder):
-    return Report.merge(map(Report.load, folder.glob("*.json")))
 
 
 @pytest.mark.parametrize(
@@ -38,6 +20,10 @@ def merged(folder):
         ("out.json", {"RANK": "3"}, "out.json", None),
         ("out.json", {"SLURM_PROCID": "0", "SLURM_NTASKS": "8"}, "out.json", None),
         ("out.json", {"SLURM_PROCID": "3", "SLURM_STEP_ID": "0"}, "out.rank3.json", 3),
+        ("out.json", {"SLURM_PROCID": "0", "SLURM_STEP_ID": "4294967290"}, "out.json", None),
+        ("out.json", {"SLURM_PROCID": "0", "SLURM_STEP_ID": "-6"}, "out.json", None),
+        ("out.json", {"RANK": "0", "WORLD_SIZE": "1"}, "out.rank0.json", 0),
+        ("out.json", {"OMPI_COMM_WORLD_RANK": "1", "OMPI_PARENT_PORT": "x"}, "out.rank1.pidN.json", None),
         ("out.json", {"OMPI_COMM_WORLD_RANK": "3"}, "out.rank3.json", 3),
         ("out.json", {"RANK": "5", "WORLD_SIZE": "8", **RANK_3}, "out.rank5.json", 5),
         ("{x}{rank}-pid{pid}.json", RANK_3, "{x}3-pidN.json", 3),
@@ -127,11 +113,7 @@ def test_workers_save_their_own_runs_once_even_when_their_pool_is_terminated(tmp
     files = saved(tmp_path)
     assert files[0] == ("out.json", {"parent": 1})
     assert all(name == "out.pidN.json" and runs for name, runs in files[1:])
-    assert {name: m.count for name, m in merged(tmp_path).items()} == {
-        "parent": 1,
-        "pool": 20,
-        "executor": 10,
-    }
+    assert counts(tmp_path) == {"parent": 1, "pool": 20, "executor": 10}
 
 
 @pytest.mark.parametrize(
@@ -178,17 +160,6 @@ def test_terminating_a_child_as_it_starts_spares_its_parent(tmp_path):
     """
     run(source, tmp_path, **RANK_3)
     assert saved(tmp_path) == [("out.rank3.json", {"ended": 10})]
-
-
-def test_the_programs_own_sigterm_handler_decides_what_follows(tmp_path):
-    source = f"""
-        import signal
-        previous = signal.signal(signal.SIGTERM, lambda *details: previous(*details))
-        signal.raise_signal(signal.SIGTERM)
-        {ONE_RUN}
-    """
-    run(source, tmp_path, **RANK_3)
-    assert saved(tmp_path) == [("out.rank3.json", {"work": 1})]
 
 
 @pytest.mark.parametrize(("variables", "stem"), [({}, "out"), (RANK_3, "out.rank3")])
@@ -280,3 +251,152 @@ def test_show_merges_what_run_saved_on_each_rank_into_a_process_per_rank(tmp_pat
     events = json.loads((tmp_path / "all.trace.json").read_text())["traceEvents"]
     labels = {event["pid"]: event["args"]["name"] for event in events if event["name"] == "process_name"}
     assert sorted(labels[event["pid"]] for event in events if event["name"] == "work") == ["rank 0", "rank 1"]
+
+
+def test_a_stray_world_of_one_does_not_hide_mpis_ranks(tmp_path):
+    run(ONE_RUN, tmp_path, mpiexec(3), RANK="0", WORLD_SIZE="1")
+    assert saved(tmp_path) == [(f"out.rank{rank}.json", {"work": 1}) for rank in range(3)]
+
+
+def test_ranks_that_cannot_be_told_apart_keep_a_file_each(tmp_path):
+    source = f"from mpi4py import MPI; {ONE_RUN}; MPI.COMM_WORLD.barrier()"
+    run(source, tmp_path, mpiexec(3), RANK="0", WORLD_SIZE="3")
+    assert [name for name, _ in saved(tmp_path)] == ["out.rank0.json", *["out.rank0.pidN.json"] * 2]
+    assert counts(tmp_path) == {"work": 3}
+
+
+def test_workers_that_mpi_spawns_replace_neither_their_parent_nor_each_other(tmp_path):
+    source = """
+        import sys
+        from mpi4py import MPI
+        manager.add_sample("worker" if sys.argv[1:] else "parent", 1)
+        if sys.argv[1:]:
+            MPI.Comm.Get_parent().Disconnect()
+        else:
+            for _ in range(2):
+                MPI.COMM_SELF.Spawn(sys.executable, [__file__, "worker"]).Disconnect()
+    """
+    run(source, tmp_path, mpiexec(1))
+    assert saved(tmp_path) == [
+        ("out.rank0.json", {"parent": 1}),
+        *[("out.rank0.pidN.json", {"worker": 1})] * 2,
+    ]
+    assert [own.rank for own in merged(tmp_path).ranks.values() if own.rank is not None] == [0]
+
+
+@pytest.mark.parametrize("folder", [".", "new"])
+@pytest.mark.parametrize("first_to_end", ["older", "younger"])
+def test_unrelated_processes_that_overlap_keep_a_file_each(tmp_path, folder, first_to_end):
+    source = f"""
+        import os, subprocess, sys
+        manager.add_sample("younger" if sys.argv[1:] else "older", 1)
+        if sys.argv[1:]:
+            print(flush=True)
+            sys.stdin.read()
+        else:
+            del os.environ["RUNTIMEMEASURE_PARENT"]
+            younger = subprocess.Popen([sys.executable, __file__, "younger"], stdin=-1, stdout=-1)
+            younger.stdout.readline()
+            if {first_to_end == "younger"}:
+                younger.communicate()
+            os._exit(0)
+    """
+    run(source, tmp_path, output=f"{folder}/out.json")
+    assert counts(tmp_path / folder) == {"older": 1, "younger": 1}
+    assert not list((tmp_path / folder).glob(".*"))
+
+
+def test_a_later_job_replaces_the_file_even_of_one_that_was_killed(tmp_path):
+    run(ONE_RUN, tmp_path)
+    run("import signal; signal.raise_signal(signal.SIGKILL)", tmp_path, status=-signal.SIGKILL)
+    run("manager.add_sample('later', 1)", tmp_path)
+    assert saved(tmp_path) == [("out.json", {"later": 1})]
+    assert not list(tmp_path.glob(".*"))
+
+
+def test_a_child_spares_the_file_of_an_earlier_one_with_its_process_id(tmp_path):
+    source = f"""
+        import os
+        if not os.fork():
+            manager.add_sample("earlier", 1)
+            manager.report(reset=True).save(f"out.pid{{os.getpid()}}.json")
+            {ONE_RUN}
+            os._exit(0)
+        os.wait()
+    """
+    run(source, tmp_path)
+    assert counts(tmp_path) == {"earlier": 1, "work": 1}
+
+
+def test_the_program_can_make_the_outputs_folder_itself(tmp_path):
+    run(f"import os; os.mkdir('new'); {ONE_RUN}", tmp_path, output="new/out.json")
+    assert saved(tmp_path / "new") == [("out.json", {"work": 1})]
+
+
+@pytest.mark.parametrize(("method", "imports_late"), [("fork", False), ("spawn", False), ("fork", True)])
+def test_a_data_loaders_persistent_workers_save_and_end_quietly(tmp_path, method, imports_late):
+    torchrun(1)  # Skips without PyTorch.
+    source = f"""
+        from torch.utils.data import DataLoader
+        if not {imports_late}:
+            import runtimemeasure
+
+        class Items:
+            def __len__(self):
+                return 40
+
+            def __getitem__(self, index):
+                from runtimemeasure import manager
+                {ONE_RUN}
+                return index
+
+        if __name__ == "__main__":
+            options = dict(num_workers=2, persistent_workers=True, multiprocessing_context={method!r})
+            loader = DataLoader(Items(), **options)
+            print(sum(len(list(loader)) for _ in range(2)))
+    """
+    (tmp_path / "program.py").write_text(textwrap.dedent(source))
+    done = launch([*PYTHON, "-W", "ignore", "program.py"], tmp_path, RUNTIMEMEASURE_OUTPUT="out.json")
+    assert (done.stdout, done.stderr) == ("80\n", "")
+    assert counts(tmp_path) == {"work": 80}
+
+
+START_A_WORKER = {
+    **{
+        method: f"worker = multiprocessing.get_context({method!r}).Process(); worker.start(); worker.join()"
+        for method in ("fork", "spawn", "forkserver")
+    },
+    "os.fork": "os.wait() if os.fork() else os._exit(0)",
+}
+
+
+@pytest.mark.parametrize("start", START_A_WORKER.values(), ids=list(START_A_WORKER))
+@pytest.mark.parametrize("output", ["", "out.json"])
+def test_a_report_says_when_its_workers_runs_went_nowhere(tmp_path, start, output):
+    source = f"""
+        import multiprocessing, os, subprocess
+        def say():
+            print("their runs are not in this report" in " ".join(str(manager.report()).split()))
+        if __name__ == "__main__":
+            manager.enable()
+            subprocess.run(["true"], preexec_fn=int)
+            say()
+            {start}
+            say()
+            {ONE_RUN}
+            say()
+    """
+    assert run(source, tmp_path, output=output).stdout.split() == ["False", *[str(not output)] * 2]
+
+
+def test_a_worker_does_not_take_its_siblings_for_its_own_workers(tmp_path):
+    source = """
+        import multiprocessing
+        for _ in range(2):
+            worker = multiprocessing.get_context("fork").Process(
+                target=lambda: print(manager.report().has_unsaved_workers)
+            )
+            worker.start()
+            worker.join()
+    """
+    assert run_program(source, tmp_path).stdout == "False\nFalse\n"

@@ -10,6 +10,7 @@ import zipfile
 
 import pytest
 
+import runtimemeasure
 from runtimemeasure import Report
 
 RUN = ("-m", "runtimemeasure", "run")
@@ -210,6 +211,47 @@ def test_a_workers_kernels_are_saved_in_its_own_file(python, tmp_path, cl_device
     result = python(*RUN, "-o", "out.json", "program.py", cl_device.platform.name, method, source=source)
     counts = [Report.load(path)["kernel:one"].count for path in tmp_path.glob("out.pid*.json")]
     assert counts == [3], result.stderr
+
+
+@pytest.mark.parametrize(
+    ("child", "options", "expected"),
+    [
+        pytest.param(["child.py"], [], [3], id="unedited"),
+        pytest.param(["-c", "import runtimemeasure, child; child.work()"], [], [3], id="imports it first"),
+        pytest.param(["-c", "import child, runtimemeasure; child.work()"], [], [3], id="imports it last"),
+        pytest.param([*RUN, "child.py"], [], [3], id="run again"),
+        pytest.param([*RUN, "--no-auto", "child.py"], [], [], id="run again with no-auto"),
+        pytest.param(["-c", "import runtimemeasure, child; child.work()"], ["--no-auto"], [], id="no-auto"),
+    ],
+)
+def test_a_subprocesss_kernels_are_timed_once(python, tmp_path, cl_device, child, options, expected):
+    (tmp_path / "child.py").write_text(OPENCL)
+    source = f"import subprocess, sys; subprocess.run([sys.executable, *{child}, sys.argv[1]], check=True)"
+    result = python(*RUN, "-o", "out.json", *options, "program.py", cl_device.platform.name, source=source)
+    assert result.returncode == 0, result.stderr
+    assert [Report.load(path)["kernel:one"].count for path in tmp_path.glob("out.pid*.json")] == expected
+
+
+def test_a_worker_that_ignores_pythonpath_is_timed_too(python, tmp_path, cl_device):
+    (tmp_path / "runtimemeasure").symlink_to(os.path.dirname(runtimemeasure.__file__))
+    result = python(
+        "-E", *RUN, "-o", "out.json", "program.py", cl_device.platform.name, "spawn", source=OPENCL
+    )
+    counts = [Report.load(path)["kernel:one"].count for path in tmp_path.glob("out.pid*.json")]
+    assert counts == [3], result.stderr
+
+
+@pytest.mark.parametrize("has_sitecustomize", [False, True])
+def test_a_child_with_no_kernels_starts_as_under_python(python, tmp_path, has_sitecustomize):
+    (tmp_path / "own").mkdir()
+    if has_sitecustomize:
+        (tmp_path / "own/sitecustomize.py").write_text("print('customised')")
+    child = "import sys; print(sys.path, 'numpy' in sys.modules, 'runtimemeasure' in sys.modules)"
+    source = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}], stderr=1)"
+    path = os.pathsep.join([str(tmp_path / "own"), os.path.dirname(os.path.dirname(runtimemeasure.__file__))])
+    expected = python("program.py", source=source, PYTHONPATH=path).stdout
+    assert expected.count("customised") == 2 * has_sitecustomize
+    assert python(*RUN, "-o", "out.json", "program.py", PYTHONPATH=path).stdout == expected
 
 
 def test_a_pyopencl_that_cannot_be_hooked_does_not_stop_the_program(python, tmp_path):

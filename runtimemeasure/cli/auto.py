@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from runtimemeasure.cli.errors import complain
 from runtimemeasure.importing import when_imported
-from runtimemeasure.recording.manager import RuntimeMeasurementsManager
+
+if TYPE_CHECKING:
+    from runtimemeasure.recording.manager import RuntimeMeasurementsManager
+
+_installed = ExitStack()
+
+
+def time_kernels(manager: RuntimeMeasurementsManager, on: bool) -> None:
+    """Switch it for the whole process. A `run` inside a `run` must not time each kernel twice."""
+    _installed.close()
+    if on:
+        _installed.enter_context(install(manager))
 
 
 def install(manager: RuntimeMeasurementsManager) -> ExitStack:
@@ -34,23 +47,25 @@ def install(manager: RuntimeMeasurementsManager) -> ExitStack:
     return undo
 
 
-def install_in_new_workers() -> None:
-    """Extend it to multiprocessing's spawn and forkserver workers. Forked ones inherit it."""
+def import_in_children() -> None:
+    """Have Python children import runtimemeasure, and so follow the environment, though unedited."""
+    startup = str(Path(__file__).absolute().with_name("startup"))
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [startup, os.environ.get("PYTHONPATH")]))
+    # multiprocessing passes -E and -I on to its workers, which then ignore PYTHONPATH.
+    if sys.flags.ignore_environment:
+        _import_in_new_workers()
 
+
+def _import_in_new_workers() -> None:
     def hook() -> None:
         spawn: Any = sys.modules["multiprocessing.spawn"]
-        # A worker unpickles these data before it imports the program, and ignores keys it does not know.
+        # A worker unpickles these data before it runs anything, and ignores keys it does not know.
         data_for = spawn.get_preparation_data
-        spawn.get_preparation_data = lambda name: {**data_for(name), __name__: _InstallOnUnpickling()}
+        spawn.get_preparation_data = lambda name: {**data_for(name), __name__: _ImportOnUnpickling()}
 
     when_imported("multiprocessing.spawn", hook)
 
 
-class _InstallOnUnpickling:
+class _ImportOnUnpickling:
     def __reduce__(self) -> tuple[Callable[[], None], tuple[()]]:
-        return _install_in_this_worker, ()
-
-
-def _install_in_this_worker() -> None:
-    install(RuntimeMeasurementsManager())
-    install_in_new_workers()
+        return _import_in_new_workers, ()

@@ -8,12 +8,13 @@ import sys
 from contextlib import suppress
 
 from runtimemeasure.cli import program
-from runtimemeasure.cli.auto import install, install_in_new_workers
+from runtimemeasure.cli.auto import import_in_children, time_kernels
 from runtimemeasure.cli.errors import fail, plain_errors
 from runtimemeasure.errors import without_warnings
 from runtimemeasure.formats.files import check_can_save
 from runtimemeasure.formats.text import print_report
-from runtimemeasure.processes.autosave import OUTPUT_VARIABLE, save_at_exit
+from runtimemeasure.processes.autosave import KERNELS_VARIABLE, save_at_exit
+from runtimemeasure.processes.identity import has_output
 from runtimemeasure.recording.manager import manager
 
 
@@ -26,11 +27,11 @@ def run(argv: list[str], is_module: bool, outputs: list[str], auto: bool) -> int
         for output in outputs:
             check_can_save(output)
     manager.enable()
-    if auto:
-        install(manager)
-        # A worker's runs can only be seen in its file.
-        if outputs or os.environ.get(OUTPUT_VARIABLE):
-            install_in_new_workers()
+    time_kernels(manager, auto)
+    os.environ[KERNELS_VARIABLE] = str(int(auto))
+    # A child's runs can only be seen in its file.
+    if auto and (outputs or has_output()):
+        import_in_children()
     # Exit handlers run in reverse, once threads have ended, so this follows all of the program's work.
     atexit.register(_finish, os.getpid())
     with program.own_tracebacks():

@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 from runtimemeasure.formats import units
 from runtimemeasure.results.measurement import RuntimeMeasurement
+from runtimemeasure.results.report import Report
 
 MOST_LISTED = 8
 # A first run is worth a note when it is this many times the median, and long enough to be a compile.
@@ -25,6 +26,14 @@ def notes_on(timers: Collection[RuntimeMeasurement]) -> list[str]:
         ],
     }
     return _drops(timers) + [f"{what}: {listed(names)}." for what, names in groups.items() if names]
+
+
+def notes_on_workers(report: Report) -> list[str]:
+    note = (
+        "This process started workers, and their runs are not in this report. "
+        "Set RUNTIMEMEASURE_OUTPUT, or use 'runtimemeasure run -o', for a file from each."
+    )
+    return [note] if report.has_unsaved_workers else []
 
 
 def listed(items: list[str]) -> str:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from runtimemeasure.formats import shares, units
-from runtimemeasure.formats.notes import listed, notes_on
+from runtimemeasure.formats.notes import listed, notes_on, notes_on_workers
 from runtimemeasure.formats.rows import Row, figures, to_rows
 from runtimemeasure.formats.shares import divide
 from runtimemeasure.formats.tables import ESSENTIAL, Column, Document, Label, Table
@@ -71,7 +71,8 @@ def _whose(report: Report) -> str:
 
 def _nothing(report: Report, what: str, why: str) -> Document:
     why = why if report.was_enabled else "measuring is off. Call manager.enable()"
-    return Document(": ".join(filter(None, [_whose(report), what, why])) + ".")
+    sentence = ": ".join(filter(None, [_whose(report), what, why])) + "."
+    return Document(" ".join([sentence, *notes_on_workers(report)]))
 
 
 def _facts(report: Report) -> list[tuple[str, str]]:
@@ -91,7 +92,7 @@ def _facts(report: Report) -> list[tuple[str, str]]:
 def _timers(report: Report, rows: list[Row]) -> Table:
     count, total, *rest = _run_columns(rows)
     columns = [_backends(rows), count, total, _column("share", rows, "share", units.percent, 2), *rest]
-    return Table(TIMERS, _tree(rows), columns, notes_on(report.values()))
+    return Table(TIMERS, _tree(rows), columns, notes_on(report.values()) + notes_on_workers(report))
 
 
 def _run_columns(rows: list[Row]) -> list[Column]:

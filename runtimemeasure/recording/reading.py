@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from runtimemeasure.backends.registry import HOST
-from runtimemeasure.processes.identity import rank
+from runtimemeasure.processes.identity import has_unsaved_workers, rank
 from runtimemeasure.recording import machine, per_step, resetting
 from runtimemeasure.recording.catching_up import catch_up
 from runtimemeasure.recording.lanes import Frame
@@ -91,6 +91,7 @@ def _snapshot(recorder: Recorder, timers: list[Timer], reset: bool, whole: bool)
         loop_steps=log.loop_steps,
         **log.phases(now, open_step, in_loop)._asdict(),
         was_enabled=log.origin is not None,
+        has_unsaved_workers=has_unsaved_workers(),
         rank=rank(),
         pid=os.getpid(),
         timeline=timeline.read(book.nodes, log.origin or 0.0) if timeline and whole else None,

@@ -82,6 +82,8 @@ class Report(Mapping[str, RuntimeMeasurement]):
     pid: int = 0
     timeline: Timeline | None = None
     ranks: Mapping[int, Report] = field(default_factory=ReadOnly)
+    # Whether the process started workers whose runs are in no report.
+    has_unsaved_workers: bool = False
 
     def __getitem__(self, name: str) -> RuntimeMeasurement:
         return self.by_name[name]
