@@ -213,6 +213,21 @@ def test_a_regular_save_that_is_stuck_holds_up_neither_timers_nor_forks_nor_the_
     assert saved(tmp_path) == [("out.json", {"work": 2})]
 
 
+def test_a_save_may_come_while_the_program_imports_multiprocessing(tmp_path):
+    source = """
+        import sys
+        def save_midway(frame, event, _):
+            if event == "call" and frame.f_globals.get("__name__") == "multiprocessing.process":
+                schedule.saver_of(None).save(last=False)
+        sys.setprofile(save_midway)
+        import multiprocessing
+        sys.setprofile(None)
+        print(open("out.json").read(1))
+    """
+    done = run_program(own_source() + textwrap.dedent(source), tmp_path)
+    assert (done.stdout, done.stderr) == ("{\n", "")
+
+
 def test_a_rank_that_leaves_its_world_keeps_to_one_file(tmp_path):
     source = f"""
         import os

@@ -60,10 +60,16 @@ def torch_distributed() -> Any:
 
 
 def is_child() -> bool:
-    if _known_child or (process := sys.modules.get("multiprocessing.process")) is None:
+    if _known_child or (process := _multiprocessing()) is None:
         return _known_child
     # A spawned worker imports its modules before it learns of its parent.
     return process.parent_process() is not None or hasattr(process.current_process(), "_inheriting")
+
+
+def _multiprocessing() -> Any:
+    """Its process module, once that is whole: another thread may be importing it."""
+    process = sys.modules.get("multiprocessing.process")
+    return None if getattr(getattr(process, "__spec__", None), "_initializing", False) else process
 
 
 def become_child(parent_rank: int | None) -> None:
@@ -83,7 +89,7 @@ def has_unsaved_workers() -> bool:
 
 def _process_counter() -> str:
     """multiprocessing numbers the processes that it makes. Asking the counter itself would use a number."""
-    counter = getattr(sys.modules.get("multiprocessing.process"), "_process_counter", None)
+    counter = getattr(_multiprocessing(), "_process_counter", None)
     return _NO_PROCESSES if counter is None else repr(counter)
 
 
