@@ -12,7 +12,7 @@ from saving import ONE_RUN, RANK_3, counts, run, saved
 from runtimemeasure import Report
 
 TERMINATED = -signal.SIGTERM
-TERMINATE = "import os, signal; os.kill(os.getpid(), signal.SIGTERM)"
+TERMINATE = "import os; os.kill(os.getpid(), 15)"
 # Saves through `Source.report`, with short deadlines.
 OWN_SOURCE = """
 import threading, time
@@ -76,6 +76,49 @@ def test_a_handler_that_cleans_up_and_raises_the_signal_again_saves(tmp_path):
             signal.raise_signal(number)
         previous = signal.signal(signal.SIGTERM, clean_up)
         {TERMINATE}
+    """
+    run(source, tmp_path, status=TERMINATED)
+    assert saved(tmp_path) == [("out.json", {"work": 1})]
+
+
+def test_a_handler_that_restores_the_default_at_once_can_still_clean_up(tmp_path):
+    source = f"""
+        import os, signal
+        signal.signal(signal.SIGTERM, lambda number, _: signal.signal(number, signal.SIG_DFL))
+        {TERMINATE}
+        os.wait() if os.fork() else os._exit(0)  # By now the thread has read all that it was told.
+        {ONE_RUN}
+    """
+    run(source, tmp_path)
+    assert saved(tmp_path) == [("out.json", {"work": 1})]
+
+
+def test_an_event_loop_finds_the_wakeups_free_and_gets_its_signals(tmp_path):
+    source = f"""
+        import asyncio, signal
+        assert signal.set_wakeup_fd(-1) == -1
+        async def main():
+            arrived = asyncio.Event()
+            asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, arrived.set)
+            signal.raise_signal(signal.SIGUSR1)
+            await arrived.wait()
+            {ONE_RUN}
+            {TERMINATE}
+        asyncio.run(main())
+    """
+    run(source, tmp_path, status=TERMINATED)
+    assert saved(tmp_path) == [("out.json", {"work": 1})]
+
+
+def test_sigterm_reaches_native_code_after_an_event_loop_has_closed(tmp_path):
+    source = f"""
+        import asyncio, ctypes, os, signal
+        async def main():
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, print)
+        asyncio.run(main())
+        {ONE_RUN}
+        # This returns to Python only once the process is gone.
+        ctypes.CDLL(None).system(b"exec >&- 2>&-; kill $PPID; while kill -0 $PPID; do sleep 0.05; done")
     """
     run(source, tmp_path, status=TERMINATED)
     assert saved(tmp_path) == [("out.json", {"work": 1})]
@@ -254,3 +297,26 @@ def test_sigterm_saves_a_stalled_devices_runs_as_pending(tmp_path, cl_device):
     run(source, tmp_path, status=TERMINATED)
     report = Report.load(tmp_path / "out.json")
     assert (report["stalled"].pending, report["work"].count) == (1, 1)
+
+
+def test_sigterm_saves_wherever_it_finds_the_interpreter(tmp_path):
+    source = f"""
+        import os, signal
+        class Block:
+            def __enter__(self): pass
+            def __exit__(self, *_): pass
+        ready, say_ready = os.pipe()
+        statuses = set()
+        for _ in range(200):
+            if not (child := os.fork()):
+                {ONE_RUN}
+                os.write(say_ready, b"!")
+                while True:
+                    with Block(): pass
+            os.read(ready, 1)
+            os.kill(child, signal.SIGTERM)
+            statuses.add(os.waitstatus_to_exitcode(os.wait()[1]))
+        print(*statuses)
+    """
+    assert run(source, tmp_path).stdout == f"{TERMINATED:d}\n"
+    assert counts(tmp_path) == {"work": 200}

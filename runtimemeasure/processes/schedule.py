@@ -84,12 +84,13 @@ def saver_of(source: Source) -> Saver:
 def cancel() -> None:
     if _process:
         _process.saver.close()
+        _end()
 
 
 def _hook_posix() -> None:
     os.register_at_fork(before=_hold_sigterm, after_in_parent=_release_sigterm, after_in_child=_in_child)
     os.fork, os.forkpty = _without_our_threads(os.fork), _without_our_threads(os.forkpty)
-    sigterm.return_after_other_handlers()
+    sigterm.give_way_to_the_program()
     when_imported(_PYTORCHS_SIGNALS, lambda: sigterm.follow_pytorchs_handler(sys.modules[_PYTORCHS_SIGNALS]))
 
 

@@ -1,12 +1,12 @@
 """Saving on SIGTERM, which then has the effect that it would have had.
 
-A thread does it, since a Python handler never runs while the main thread waits in native code.
+A thread does it, since a Python handler never runs while the main thread waits in native code. Python's
+wakeup descriptor tells it. (faulthandler could too, but it crashes if the signal comes as a call begins.)
 """
 
 from __future__ import annotations
 
 import ctypes
-import faulthandler
 import functools
 import io
 import os
@@ -24,7 +24,8 @@ from runtimemeasure.processes.saver import Saver
 GRACE_S = 10.0
 # How long the main thread stands still for that save, before it suspects that it is what the save waits for.
 _HOLD_S = 2.0
-_STOP = b"\0"
+# The pipe carries signal numbers, and this.
+_STOP = 0
 
 # Unlike `signal`, this does not turn a handler that is an int into SIG_DFL.
 _signal = import_module("_signal")
@@ -51,7 +52,7 @@ class SigtermWatch:
         self._pipe_stats = [os.fstat(end) for end in self._pipe]
         os.set_blocking(self._writer, False)
         self._thread: native.Thread | None = None
-        self._has_arrived = self._is_holding = False
+        self._has_wakeups = self._has_arrived = self._is_holding = False
         data: Any = sys.modules.get("torch.utils.data")
         self._is_loader_worker = getattr(data, "get_worker_info", lambda: None)() is not None
         _handler.watch = self
@@ -63,13 +64,17 @@ class SigtermWatch:
         if self._saver.is_closed:
             return
         with suppress(ValueError):  # Only the main thread may set a handler.
-            # Twice, as unregistering puts back the handler of its own time.
             _signal.signal(signal.SIGTERM, _handler)
-            faulthandler.unregister(signal.SIGTERM)
-            _signal.signal(signal.SIGTERM, _handler)
-            if self._has_pipe():
-                # This writes to the pipe from C, as set_wakeup_fd would, and leaves that to event loops.
-                faulthandler.register(signal.SIGTERM, self._writer, all_threads=False, chain=True)
+            self.take_wakeups()
+
+    def take_wakeups(self) -> None:
+        """Unless an event loop has them. The Python handler then has to do."""
+        if _is_ours() and self._has_pipe():
+            self._has_wakeups |= _replace_wakeup_descriptor(-1, self._writer)
+
+    def release_wakeups(self) -> None:
+        if self._has_wakeups:
+            self._has_wakeups = not _replace_wakeup_descriptor(self._writer, -1)
 
     def start(self) -> None:
         self._thread = native.Thread(self._watch)
@@ -84,19 +89,20 @@ class SigtermWatch:
         """No thread runs after exit, and MPI's own ending can block: SIGTERM must take effect by itself."""
         if self._has_arrived:
             self._terminate()
+        self.release_wakeups()
         if _is_ours():
-            faulthandler.unregister(signal.SIGTERM)
             with suppress(ValueError):
                 _signal.signal(signal.SIGTERM, _signal.SIG_DFL)
 
     def close_inherited_pipe(self) -> None:
+        self.release_wakeups()
         if self._has_pipe():
             for end in self._pipe:
                 os.close(end)
 
     def hold_main_thread(self) -> None:
         """Keep the program still, and off the interpreter lock, while the thread saves."""
-        self._send(b"!")
+        self._send(signal.SIGTERM)
         if _ignores_sigterm() or self._is_holding:
             return
         self._has_arrived = True
@@ -111,13 +117,13 @@ class SigtermWatch:
 
     def _watch(self) -> None:
         while message := self._receive():
-            if message.strip(_STOP):
+            if signal.SIGTERM in message and _is_ours():
                 self._respond()
             if _STOP in message:
                 return
         # The program closed every descriptor, as a daemon does. The Python handler needs none.
-        if _is_ours():
-            faulthandler.unregister(signal.SIGTERM)
+        self._pending_call = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(_release_wakeups_in_main_thread)
+        ctypes.pythonapi.Py_AddPendingCall(self._pending_call, None)
 
     def _respond(self) -> None:
         if _ignores_sigterm():
@@ -146,10 +152,10 @@ class SigtermWatch:
         except OSError:
             return False
 
-    def _send(self, message: bytes) -> None:
+    def _send(self, number: int) -> None:
         with suppress(OSError):
             if self._has_pipe():
-                io.FileIO(self._writer, "w", closefd=False).write(message)
+                io.FileIO(self._writer, "w", closefd=False).write(bytes([number]))
 
     def _receive(self) -> bytes:
         try:
@@ -158,18 +164,32 @@ class SigtermWatch:
             return b""
 
 
-def return_after_other_handlers() -> None:
-    """Take the signal again when the program restores SIG_DFL, as servers do before they raise it again."""
-    set_handler = signal.signal
+def give_way_to_the_program() -> None:
+    """Let it take the signal and the wakeups, and have them back when it restores the defaults.
+
+    Servers restore SIG_DFL in order to raise the signal again. Trio warns if it finds the wakeups taken.
+    """
+    set_handler, set_wakeups = signal.signal, signal.set_wakeup_fd
 
     @functools.wraps(set_handler)
-    def set_and_return(signalnum: int, handler: Any) -> Any:
+    def set_programs_handler(signalnum: int, handler: Any) -> Any:
         previous = set_handler(signalnum, handler)
         if signalnum == signal.SIGTERM and handler == signal.SIG_DFL:
             _handler.watch.take_signal()
+        elif signalnum == signal.SIGTERM:
+            _handler.watch.release_wakeups()
         return previous
 
-    signal.signal = set_and_return
+    @functools.wraps(set_wakeups)
+    def set_programs_wakeups(fd: int, /, **options: bool) -> int:
+        _handler.watch.release_wakeups()
+        try:
+            return set_wakeups(fd, **options)
+        finally:
+            if fd == -1:
+                _handler.watch.take_wakeups()
+
+    signal.signal, signal.set_wakeup_fd = set_programs_handler, set_programs_wakeups
 
 
 def follow_pytorchs_handler(signal_handling: Any) -> None:
@@ -185,6 +205,20 @@ def follow_pytorchs_handler(signal_handling: Any) -> None:
 
 def _is_ours() -> bool:
     return _signal.getsignal(signal.SIGTERM) is _handler
+
+
+def _replace_wakeup_descriptor(expected: int, new: int) -> bool:
+    """Leave any other as it is."""
+    with suppress(OSError, ValueError):  # Only the main thread may, and the other one may be closed.
+        if (found := _signal.set_wakeup_fd(new)) == expected:
+            return True
+        _signal.set_wakeup_fd(found)
+    return False
+
+
+def _release_wakeups_in_main_thread(_: object) -> int:
+    _handler.watch.release_wakeups()
+    return 0
 
 
 def _system_handler() -> int | None:
