@@ -247,6 +247,7 @@ class StoredReport(Stored, kw_only=True):
     ranks: tuple[StoredRank, ...]
     recorder_id: str | None = None
     spans: tuple[StoredSpan, ...] = ()
+    has_unsaved_workers: bool = False
 
     def __post_init__(self) -> None:
         try:

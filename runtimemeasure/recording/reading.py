@@ -11,7 +11,7 @@ import numpy as np
 from runtimemeasure.backends.registry import HOST
 from runtimemeasure.core.paths import Timer
 from runtimemeasure.core.runs import Run
-from runtimemeasure.processes.identity import rank
+from runtimemeasure.processes.identity import has_unsaved_workers, rank
 from runtimemeasure.recording.book import Account, Ledger
 from runtimemeasure.recording.collector import Collector
 from runtimemeasure.recording.resetting import held_steps
@@ -56,6 +56,7 @@ class Snapshot:
             loop_steps=log.loop_steps,
             **log.phases(now, self._collector.recorder.step, in_loop)._asdict(),
             was_enabled=log.origin is not None,
+            has_unsaved_workers=has_unsaved_workers(),
             rank=rank(),
             pid=os.getpid(),
             spans=() if log.origin is None else (Span(log.origin, now),),

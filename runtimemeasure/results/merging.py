@@ -39,6 +39,7 @@ def merge(reports: Iterable[Report]) -> Report:
         user_metadata=ReadOnly(item for report in processes[::-1] for item in report.user_metadata.items()),
         machine=ReadOnly(_describe_machines(processes)),
         was_enabled=any(report.was_enabled for report in processes),
+        has_unsaved_workers=any(report.has_unsaved_workers for report in processes),
         rank=None,
         recorder_id=None,
         spans=(),

@@ -93,6 +93,8 @@ class Report(Mapping[str, RuntimeMeasurement]):
     recorder_id: str | None = None
     # The time that the report covers, in order. Only a merge of intervals can have more than one.
     spans: tuple[Span, ...] = ()
+    # Whether the process started workers whose runs are in no report.
+    has_unsaved_workers: bool = False
 
     def __getitem__(self, name: str) -> RuntimeMeasurement:
         return self.by_name[name]
