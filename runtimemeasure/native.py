@@ -26,7 +26,7 @@ IS_COMPILED = not __file__.endswith((".py", ".pyc"))
 BUILD = "compiled" if IS_COMPILED else "uncompiled"
 
 # For decorators that only a build needs. Importing Cython itself would take longer than all of this package.
-cython_stand_in = SimpleNamespace(freelist=lambda size: lambda cls: cls)
+cython_stand_in = SimpleNamespace(cclass=lambda cls: cls, freelist=lambda size: lambda cls: cls)
 
 # A private copy of the module, which a program that patches or freezes `time` does not reach.
 real_time: Any = importlib.util.module_from_spec(BuiltinImporter.find_spec("time"))  # type: ignore[arg-type]

@@ -20,6 +20,7 @@ INTERRUPTED = "an exception interrupted a timer call"
 
 
 @cython.freelist(320)  # A whole batch.
+@cython.cclass
 class Run:
     """Its lane's thread or task fills it in. From its stop on, it belongs to the collector."""
 
@@ -99,6 +100,7 @@ class Run:
 
 
 @cython.freelist(256)
+@cython.cclass
 class Step:
     """A step is measured, warm-up, or neither: left out of a sample, or begun in a pause."""
 

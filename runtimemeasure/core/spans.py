@@ -18,6 +18,7 @@ _GAP_LIMIT = 100_000
 
 
 @cython.freelist(128)
+@cython.cclass
 class Span:
     """From a start mark to a stop mark, less pauses. With no start mark, it is a command's own event."""
 
