@@ -1,4 +1,4 @@
-"""Compiles the modules that have a `.pxd`. Where that fails, the same source is installed to run uncompiled."""
+"""Compiles the modules that have a `.pxd`. Where that fails, the same source runs uncompiled."""
 
 import os
 import runpy
@@ -20,6 +20,7 @@ DIRECTIVES = {
     "embedsignature": True,
     "embedsignature.format": "clinic",
     "auto_pickle": False,
+    "initializedcheck": False,
 }
 # Cython reads an attribute without a lock, which only the GIL makes safe.
 CAN_COMPILE = not sysconfig.get_config_var("Py_GIL_DISABLED")
@@ -28,7 +29,9 @@ CAN_COMPILE = not sysconfig.get_config_var("Py_GIL_DISABLED")
 class OptionalBuild(build_ext):
     def run(self):
         extensions = runpy.run_path(str(PACKAGE / "extensions.py"))
-        lines = [extensions["stamp_line"](path.relative_to(PACKAGE).as_posix()) for path in DECLARATIONS + SOURCES]
+        lines = [
+            extensions["stamp_line"](path.relative_to(PACKAGE).as_posix()) for path in DECLARATIONS + SOURCES
+        ]
         stamp = Path(self.get_ext_fullpath(f"{PACKAGE}.native")).with_name(extensions["STAMP"])
         stamp.unlink(missing_ok=True)
         try:
@@ -46,16 +49,24 @@ class OptionalBuild(build_ext):
         probe.parent.mkdir(parents=True, exist_ok=True)
         probe.write_text("#include <Python.h>\n")
         self.compiler.compile([str(probe)], output_dir=self.build_temp)
-        translated = cythonize(list(map(str, SOURCES)), build_dir=self.build_temp, compiler_directives=DIRECTIVES)
+        translated = cythonize(
+            list(map(str, SOURCES)), build_dir=self.build_temp, compiler_directives=DIRECTIVES
+        )
         sources = {extension.name: extension.sources for extension in translated}
         for extension in self.extensions:
             extension.sources = sources[extension.name]
-            extension.extra_compile_args = ["-O2", "-g0"] if self.compiler.compiler_type == "unix" else []
+            extension.extra_compile_args = (
+                ["-O2", "-g0", "-fno-plt", "-fvisibility=hidden"]
+                if self.compiler.compiler_type == "unix"
+                else []
+            )
         self.parallel = os.cpu_count()
         super().build_extensions()
 
 
 setup(
-    ext_modules=[Extension(".".join(path.with_suffix("").parts), [str(path)]) for path in SOURCES if CAN_COMPILE],
+    ext_modules=[
+        Extension(".".join(path.with_suffix("").parts), [str(path)]) for path in SOURCES if CAN_COMPILE
+    ],
     cmdclass={"build_ext": OptionalBuild} if CAN_COMPILE else {},
 )

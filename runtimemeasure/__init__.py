@@ -1,13 +1,14 @@
 """Named timers for OpenCL queues, CUDA streams and host code that never wait for the device."""
 
-from runtimemeasure import extensions as _extensions  # First: it decides which build the rest comes from.
+# First, since it decides which build the rest comes from.
+from runtimemeasure import extensions as _extensions  # noqa: F401
 from runtimemeasure.errors import TimerError, TimerWarning
-from runtimemeasure.processes.autosave import follow_environment as _follow_environment
 from runtimemeasure.manager import RuntimeMeasurementsManager, manager
-from runtimemeasure.stopwatch import Stopwatch
+from runtimemeasure.processes.autosave import follow_environment as _follow_environment
 from runtimemeasure.results.measurement import RuntimeMeasurement
 from runtimemeasure.results.report import Report
 from runtimemeasure.results.statistics import Statistics
+from runtimemeasure.stopwatch import Stopwatch
 
 __all__ = [
     "Report",

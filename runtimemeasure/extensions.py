@@ -35,7 +35,9 @@ class _SourceFinder:
     """Finds the package's `.py` files, which Python would pass over for an extension."""
 
     @staticmethod
-    def find_spec(name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+    def find_spec(
+        name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
         if not (name.startswith("runtimemeasure.") and path):
             return None
         return FileFinder(path[0], (SourceFileLoader, [".py"])).find_spec(name)

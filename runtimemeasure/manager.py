@@ -7,16 +7,17 @@ import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import Any, ClassVar, Self, TextIO, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TextIO, TypeVar, cast, overload
 
 from runtimemeasure import native
 from runtimemeasure.backends.clock import keep_forever
 from runtimemeasure.backends.waiting import DEFAULT_TIMEOUT_S
 from runtimemeasure.checks import checked_count, checked_name, checked_timeout
-from runtimemeasure.core.pauses import PauseBlock, set_pauses
 from runtimemeasure.core.paths import Tree
+from runtimemeasure.core.pauses import PauseBlock, set_pauses
 from runtimemeasure.core.recorder import Recorder
-from runtimemeasure.core.steps import StepBlock, Steps
+from runtimemeasure.core.scopes import F, Scope
+from runtimemeasure.core.steps import Steps
 from runtimemeasure.core.timers import Timers
 from runtimemeasure.errors import TimerError
 from runtimemeasure.optional import require
@@ -54,6 +55,7 @@ class RuntimeMeasurementsManager(Timers):
     """
 
     _shared: ClassVar[Any] = None
+    _key: str
     _steps: Steps
     _metadata: dict[str, Any]
     _paused_in_parent = False
@@ -69,9 +71,13 @@ class RuntimeMeasurementsManager(Timers):
     def isolated(cls) -> Self:
         """A private manager, for a library or a test. It starts disabled."""
         manager = Timers.__new__(cls)
-        manager._recorder = recorder = Recorder()
+        manager._recorder = recorder = Recorder(manager)
         manager._steps, manager._metadata = Steps(recorder), {}
+        manager._key = os.urandom(16).hex()
         manager._begin_collecting()
+        if native.IS_COMPILED:
+            # CPython is slow to call a compiled method through an instance of a subclass.
+            vars(manager).update({name: getattr(manager, name) for name in vars(Timers) if name[0] != "_"})
         _managers.add(manager)
         return manager
 
@@ -98,7 +104,7 @@ class RuntimeMeasurementsManager(Timers):
         self._begin_collecting()
         for name, timer in timers.items():
             if timer.definition:
-                self.define(name, **timer.definition)
+                recorder.tree.timer(name).define(timer.definition)
         self.configure(timeline=recorder.timeline)
         self._set_enabled(recorder.enabled)
 
@@ -112,9 +118,26 @@ class RuntimeMeasurementsManager(Timers):
         return cast(T, self._collector.lock.call(collect_first))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self is not self._shared:
-            raise TypeError("A private manager cannot be copied or pickled. Pass its report() instead.")
-        return RuntimeMeasurementsManager, ()
+        """Like a logger, a manager is never copied."""
+        return (RuntimeMeasurementsManager, ()) if self is self._shared else (_private_manager, (self._key,))
+
+    if TYPE_CHECKING:  # Cython takes no overloads.
+
+        @overload  # type: ignore[no-overload-impl]
+        def regular_timer(self, name: F) -> F: ...
+        @overload
+        def regular_timer(self, name: str = ..., *, numbered: bool = ..., quantity: float = ...) -> Scope: ...
+
+        def cl_timer(
+            self, name: Any = None, queue: object = None, *, numbered: bool = False, quantity: float = 0
+        ) -> Scope: ...
+
+        @overload  # type: ignore[no-overload-impl]
+        def cuda_timer(self, name: F) -> F: ...
+        @overload
+        def cuda_timer(
+            self, name: str = ..., stream: object = None, *, numbered: bool = ..., quantity: float = ...
+        ) -> Scope: ...
 
     # Switching and settings
 
@@ -135,6 +158,8 @@ class RuntimeMeasurementsManager(Timers):
             recorder.lanes.sweep()
             recorder.lanes.current()  # If another thread is the one timing, there are now two lanes.
         recorder.switch()
+        if recorder.followers:
+            recorder.moved(recorder.lanes.current(), None)
 
     def is_enabled(self) -> bool:
         """Whether runs that start now are recorded, pauses and unmeasured steps aside."""
@@ -154,7 +179,11 @@ class RuntimeMeasurementsManager(Timers):
         counts = {"warmup_runs": warmup_runs, "warmup_steps": warmup_steps}
         switches = {"timeline": timeline, "fence": fence, "verbose": verbose}
         settings: dict[str, object] = {
-            **{key: min(checked_count(count, key), _MOST) for key, count in counts.items() if count is not None},
+            **{
+                key: min(checked_count(count, key), _MOST)
+                for key, count in counts.items()
+                if count is not None
+            },
             **{key: bool(switch) for key, switch in switches.items() if switch is not None},
         }
         if nvtx is not None:
@@ -234,7 +263,7 @@ class RuntimeMeasurementsManager(Timers):
 
     def step(self) -> contextlib.AbstractContextManager[object]:
         """A time step as a `with` block."""
-        return StepBlock(self._steps)
+        return self._steps.block()
 
     def steps(self, iterable: Iterable[T], *, every: int = 1) -> Iterator[T]:
         """Make each item of a loop a step, its fetching included, and measure one in each `every`."""
@@ -253,7 +282,9 @@ class RuntimeMeasurementsManager(Timers):
             nonlocal handed_over
             now = native.now()
             report = Snapshot(collector, name, reset).report(now)
-            report = replace(report, user_metadata=ReadOnly(self._metadata), machine=ReadOnly(header), recorder_id=self._id)
+            report = replace(
+                report, user_metadata=ReadOnly(self._metadata), machine=ReadOnly(header), recorder_id=self._id
+            )
             if reset:
                 handed_over = collector.book
                 resetting.turn_to(collector, resetting.next_interval(collector, now))
@@ -281,9 +312,7 @@ class RuntimeMeasurementsManager(Timers):
         """Print one timer, with each of its numbered runs."""
         from runtimemeasure.formats.text import print_measurement
 
-        print_measurement(
-            self._read(timeout, checked_name(name)), name, file
-        )
+        print_measurement(self._read(timeout, checked_name(name)), name, file)
 
     def print_all(self, *, file: TextIO | None = None, timeout: float | None = DEFAULT_TIMEOUT_S) -> None:
         """Print the table."""
@@ -304,6 +333,16 @@ class RuntimeMeasurementsManager(Timers):
         from runtimemeasure.processes.gathering import gather
 
         return gather(self.report, group, root)
+
+
+def _private_manager(key: str) -> RuntimeMeasurementsManager:
+    """The one that was pickled, or in another process a new one."""
+    found = (
+        next((each for each in list(_managers) if each._key == key), None)
+        or RuntimeMeasurementsManager.isolated()
+    )
+    found._key = key
+    return found
 
 
 manager = RuntimeMeasurementsManager()

@@ -1,6 +1,6 @@
 """What a timer asks the interpreter: the time, and who is calling.
 
-Compiled, these functions use CPython's C API. Uncompiled, built-ins take their place, at the end of this file.
+Compiled, these functions use CPython's C API. Uncompiled, built-ins take their place, at the end.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ import sys
 from _thread import get_ident
 from collections.abc import Callable
 from importlib.machinery import BuiltinImporter
-from types import FrameType, SimpleNamespace
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # Cython reads these too.
@@ -24,9 +24,6 @@ if TYPE_CHECKING:  # Cython reads these too.
 
 IS_COMPILED = not __file__.endswith((".py", ".pyc"))
 BUILD = "compiled" if IS_COMPILED else "uncompiled"
-
-# For decorators that only a build needs. Importing Cython itself would take longer than all of this package.
-cython_stand_in = SimpleNamespace(cclass=lambda cls: cls, freelist=lambda size: lambda cls: cls)
 
 # A private copy of the module, which a program that patches or freezes `time` does not reach.
 real_time: Any = importlib.util.module_from_spec(BuiltinImporter.find_spec("time"))  # type: ignore[arg-type]
@@ -61,13 +58,22 @@ def context() -> object:
 
 
 def caller(calls_deep: int) -> FrameType | None:
-    """The frame that called into the core, so many calls up. Compiled calls have no frames to count."""
-    frame = interpreter.PyEval_GetFrame()
-    return cython.cast(object, frame) if frame else None  # type: ignore[return-value]
+    """The frame that called into the core, so many calls up. It may be None where no generator is running."""
+    state = interpreter.PyThreadState_Get()
+    # A running generator or coroutine puts its own exception state on top of the thread's.
+    if state.exc_info == cython.address(state.exc_state):
+        return None
+    frame = interpreter.PyEval_GetFrame()  # Compiled calls have no frames to count.
+    return cython.cast(object, frame) if frame else None
+
+
+def references(value: object) -> int:
+    """Compiled only. An object that no one else refers to is quicker to reuse than to replace."""
+    return interpreter.Py_REFCNT(value)  # type: ignore[no-any-return]
 
 
 def start_at_zero(cls: type) -> None:
-    """Give a class's annotated attributes the defaults that a compiled class has, so that none need be set."""
+    """Give a class's annotated attributes the defaults that a compiled class has."""
     if not IS_COMPILED:
         for name, kind in cls.__annotations__.items():
             setattr(cls, name, {"float": 0.0, "int": 0, "bool": False}.get(kind))

@@ -42,6 +42,9 @@ class _Point:
             warn(f"The stopwatch has no reading because {error}.")
             return math.nan
 
+    def __deepcopy__(self, memo: object) -> _Point:
+        return self  # Its mark must be released once.
+
     def __del__(self) -> None:
         if self.clock is not None and self.mark is not None:
             self.clock.release(self.mark)

@@ -51,7 +51,12 @@ def tasks(count):
             servers.clear()
 
 
-_BROKEN_INTO = "runtimemeasure.core", "runtimemeasure.manager", "runtimemeasure.recording", "runtimemeasure.backends"
+_BROKEN_INTO = (
+    "runtimemeasure.core",
+    "runtimemeasure.manager",
+    "runtimemeasure.recording",
+    "runtimemeasure.backends",
+)
 
 
 def ctrl_c():

@@ -11,6 +11,7 @@ from interleaving import run_with_thread_switch, tasks, thread
 from rigs import enabled_manager
 
 from runtimemeasure import RuntimeMeasurementsManager, TimerError
+from runtimemeasure.native import IS_COMPILED
 
 
 @pytest.fixture(params=["threads", "tasks"])
@@ -208,7 +209,7 @@ def after_each_thread_switch(work, other):
         if not run_with_thread_switch(
             point, lambda m=manager: work(m), lambda m=manager, r=results: r.append(other(m))
         ):
-            assert point > 2
+            assert point > 2 or IS_COMPILED  # Compiled code has few places to break into.
             return
         yield manager, results[0]
 

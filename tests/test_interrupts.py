@@ -60,7 +60,7 @@ def interrupted_managers(work):
         except KeyboardInterrupt:
             yield manager
         else:
-            assert point > 2
+            assert point > 2 or IS_COMPILED  # Compiled code has few places to break into.
             return
 
 

@@ -77,6 +77,7 @@ def test_a_step_that_is_cut_by_a_report_keeps_its_time_in_per_step(clock, manage
     for ms in manager.steps([1, 2, 4]):
         spend(manager, clock, "a", ms)
         reports.append(manager.report(reset=True))
+    clock.advance(1)
     reports.append(manager.report(reset=True))
     assert_describes(Report.merge(reports).steps, [1, 2, 4])
     assert_describes(Report.merge(reports)["a"].per_step, [1, 2, 4])

@@ -56,6 +56,10 @@ class Clock:
     def align(self) -> None:
         """Prepare for `host_time`."""
 
+    def is_busy(self) -> bool:
+        """Whether it is known to have unfinished work."""
+        return False
+
     def flush(self) -> None:
         """Make sure that the device will reach the marks."""
 

@@ -11,8 +11,9 @@ from runtimemeasure.optional import require
 
 
 class Backend:
-    def __init__(self, name: str, package: str = "", install: str = "") -> None:
+    def __init__(self, name: str, word: str, package: str = "", install: str = "") -> None:
         self.name = name
+        self.word = word  # In the names of the manager's methods.
         self.package = package
         self.install = install
         # Each of these loads the module, whose own function then takes its place.
@@ -27,6 +28,8 @@ class Backend:
         return module
 
 
-HOST = Backend("host")
-OPENCL = Backend("opencl", "pyopencl", "pyopencl")
-CUDA = Backend("cuda", "cupy", "CuPy (cupy-cuda12x or cupy-cuda13x), which also times PyTorch's streams")
+HOST = Backend("host", "regular")
+OPENCL = Backend("opencl", "cl", "pyopencl", "pyopencl")
+CUDA = Backend(
+    "cuda", "cuda", "cupy", "CuPy (cupy-cuda12x or cupy-cuda13x), which also times PyTorch's streams"
+)

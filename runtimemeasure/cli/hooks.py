@@ -49,7 +49,9 @@ def _let_own_events_be_parents(manager: RuntimeMeasurementsManager, undo: ExitSt
         def add_and_adopt() -> bool:
             others = [*recorder.queued[-_RECENT:], *collector.backlogs.latest(_RECENT)]
             commands = [run for run in others if run.span and run.span.start is None and not run.counted]
-            twins = [run for run in commands if run.node.timer.name != name and run.span and run.span.stop == event]
+            twins = [
+                run for run in commands if run.node.timer.name != name and run.span and run.span.stop == event
+            ]
             was_busy = collector.busy
             try:
                 collector.busy = True  # Neither run may be counted yet.

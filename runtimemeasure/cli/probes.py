@@ -14,8 +14,8 @@ from runtimemeasure import cpu_driver
 from runtimemeasure.backends.registry import CUDA, OPENCL
 from runtimemeasure.errors import without_warnings
 from runtimemeasure.formats.units import bare_duration
-from runtimemeasure.optional import require
 from runtimemeasure.manager import RuntimeMeasurementsManager
+from runtimemeasure.optional import require
 from runtimemeasure.results.report import Report
 
 # Long enough for the cost of launching and waiting not to count.

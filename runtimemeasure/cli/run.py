@@ -13,9 +13,9 @@ from runtimemeasure.cli.errors import fail, plain_errors
 from runtimemeasure.errors import without_warnings
 from runtimemeasure.formats.files import check_can_save
 from runtimemeasure.formats.text import print_report
+from runtimemeasure.manager import manager
 from runtimemeasure.processes.autosave import KERNELS_VARIABLE, save_at_exit
 from runtimemeasure.processes.identity import has_output
-from runtimemeasure.manager import manager
 
 
 def run(argv: list[str], is_module: bool, outputs: list[str], auto: bool) -> int:

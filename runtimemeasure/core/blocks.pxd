@@ -1,15 +1,15 @@
 cimport cython
 from runtimemeasure cimport native
 from runtimemeasure.core cimport frames
-from runtimemeasure.core.recorder cimport Recorder, Stage
+from runtimemeasure.core.recorder cimport Recorder
 
 cdef dict _stand_ins
 
-cdef class Block(Stage):
+cdef class Block:
     cdef readonly Recorder _recorder
     cdef unsigned long thread
     cdef bint inside, _was_shared
-    cdef object _key, offered, _guard
+    cdef object frame, _key, offered, _guard
     cdef prepare(self, Recorder recorder)
     cpdef Block copy(self)
     cdef begin(self)

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from types import FrameType
+from typing import Self
 
 from runtimemeasure import native
 from runtimemeasure.core import frames
 from runtimemeasure.core.interrupts import Guard, guarded_enter, guarded_exit
-from runtimemeasure.core.recorder import Recorder, Stage
+from runtimemeasure.core.recorder import Recorder
 
 # The open stand-ins of each block on each lane, in the order of their entry.
 _stand_ins: dict[tuple[Block, object], list[Block]] = {}
 
 
-class Block(Stage):
+class Block:
     """An entry keeps its state in the block itself, if that is free and was made by the same thread.
 
     Any other entry, from recursion, a generator or another thread, gets a stand-in.
@@ -22,6 +23,7 @@ class Block(Stage):
     _recorder: Recorder
     thread: int
     inside: bool
+    frame: FrameType | None  # The generator or coroutine that holds it.
     _was_shared: bool
     _key: tuple[Block, object] | None  # Where a stand-in is listed.
     offered: Guard | None
@@ -32,6 +34,12 @@ class Block(Stage):
 
     def copy(self) -> Self:
         raise NotImplementedError
+
+    def __copy__(self) -> Self:
+        return self.copy()
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.copy()
 
     def begin(self) -> None:
         raise NotImplementedError
@@ -59,7 +67,8 @@ class Block(Stage):
             if self._key is not None:
                 _stand_ins.setdefault(self._key, []).append(self)
             if self._recorder.on or not self._recorder.quiet:
-                self.frame = frames.holder(native.caller(2))
+                caller = native.caller(2)
+                self.frame = None if caller is None else frames.holder(caller)
             self.begin()
         except BaseException:
             self.leave()

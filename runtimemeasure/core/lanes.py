@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextvars import ContextVar, copy_context
 
 from runtimemeasure import native
-from runtimemeasure.backends.clock import gone
 from runtimemeasure.core import owners
 from runtimemeasure.core.frames import is_suspended
 from runtimemeasure.core.owners import Owner
@@ -37,8 +36,8 @@ class Lane:
         self.skipped: deque[str] = deque(maxlen=32)
         # Finds the lane that it is working for just now, whose open timer is the parent of its outermost.
         self.sponsor: Callable[[], Lane | None] | None = None
-        # The context that only its thread or greenlet runs in. A task's lane has none.
-        self.home: Callable[[], object] = gone
+        # While it is the latest lane: the context that only its thread or greenlet runs in.
+        self.home: object = None
 
     def innermost(self) -> Run:
         """The parent of a run that starts now."""
@@ -102,12 +101,13 @@ class Lanes:
 
     def current(self) -> Lane:
         lane = self.latest
-        if lane.home() is native.context():
+        if lane.home is native.context():
             return lane
         owner = owners.current()
         lane = self.all.get(owner) or self._add(owner)
         if not lane.is_task:
-            lane.home, self.latest = owner.home, lane
+            self.latest.home = None  # Or it would keep an ended thread's context variables alive.
+            lane.home, self.latest = owner.home(), lane
         return lane
 
     def publish(self, lane: Lane) -> None:

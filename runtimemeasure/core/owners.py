@@ -16,7 +16,7 @@ from runtimemeasure.core.frames import is_coroutine
 
 
 class Owner:
-    """`life` is the object that lasts as long as it does. A task inherits the path that its creator had open."""
+    """`life` lasts as long as it does. A task inherits the path that its creator had open."""
 
     def __init__(self, label: str, life: object, is_task: bool) -> None:
         self.label = label
@@ -31,7 +31,7 @@ class Owner:
 
 
 class _Sighting(NamedTuple):
-    """Who was last seen in a context. Copies of the context inherit it, and can tell that it is not theirs."""
+    """Who was last seen in a context. Its copies inherit it, and can tell that it is not theirs."""
 
     context: Callable[[], object]
     thread: int
@@ -57,7 +57,9 @@ def current() -> Owner:
         if earlier is not None and earlier.life() is task:
             return earlier
         owner = _owners.get(task) or _owners.setdefault(task, _owner_of_task(task, earlier))
-    elif earlier is not None and (earlier.is_task or (seen is not None and seen.thread == native.thread_id())):
+    elif earlier is not None and (
+        earlier.is_task or (seen is not None and seen.thread == native.thread_id())
+    ):
         return earlier
     elif _is_threads_own(context):
         owner = of_thread()
@@ -80,7 +82,9 @@ def of_thread() -> Owner:
         )
     if not hasattr(_threads, "owner"):
         _threads.token = token = _Token()
-        _threads.owner = Owner(f"{threading.current_thread().name} ({threading.get_native_id()})", token, False)
+        _threads.owner = Owner(
+            f"{threading.current_thread().name} ({threading.get_native_id()})", token, False
+        )
     return _threads.owner  # type: ignore[no-any-return]
 
 

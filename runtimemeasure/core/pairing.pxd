@@ -1,10 +1,10 @@
 cimport cython
 
-cdef Py_ssize_t _RECENT_LIMIT
+cdef Py_ssize_t _NAME_LIMIT
 
 @cython.final
 cdef class BlindSkips:
-    cdef list _recent
-    cdef object _older
+    cdef object _latest
+    cdef dict _older
     cpdef add(self, name)
     cdef bint take(self, name) except -1

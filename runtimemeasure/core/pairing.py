@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from types import FrameType
 
 from runtimemeasure.backends.registry import HOST, Backend
@@ -10,48 +9,48 @@ from runtimemeasure.core.frames import is_suspended
 from runtimemeasure.core.runs import Run
 from runtimemeasure.errors import TimerError
 
-_RECENT_LIMIT = 64
 _NAME_LIMIT = 4096
 
 
 class BlindSkips:
     """The starts that were skipped without a look at who made them, and that no stop has followed yet."""
 
-    __slots__ = ("_older", "_recent")
+    __slots__ = ("_latest", "_older")
 
     def __init__(self) -> None:
-        self._recent: list[str] = []
-        self._older: Counter[str] = Counter()
+        self._latest: str | None = None
+        self._older: dict[str, int] = {}
 
     def add(self, name: str) -> None:
-        if isinstance(name, str):
-            self._recent.append(name)
-            if len(self._recent) > _RECENT_LIMIT:
-                if len(self._older) >= _NAME_LIMIT:
-                    self._older = Counter()
-                self._older[self._recent.pop(0)] += 1
+        earlier = self._latest
+        self._latest = name
+        if earlier is not None and isinstance(earlier, str):
+            if len(self._older) >= _NAME_LIMIT:
+                self._older = {}
+            self._older[earlier] = self._older.get(earlier, 0) + 1
 
     def take(self, name: str) -> bool:
         """Say whether a start of `name` is among them, and strike it off."""
-        if not isinstance(name, str):
+        if name is self._latest or (
+            isinstance(name, str) and isinstance(self._latest, str) and name == self._latest
+        ):
+            self._latest = None
+            return True
+        if not isinstance(name, str) or not (count := self._older.get(name, 0)):
             return False
-        if self._recent:
-            try:
-                self._recent.remove(name)
-                return True
-            except ValueError:
-                pass
-        if self._older[name] <= 0:
-            return False
-        self._older[name] -= 1
+        self._older[name] = count - 1
         return True
 
 
-def matching(runs: list[Run], name: str, backend: Backend, target: object, frame: FrameType | None) -> list[Run]:
+def matching(
+    runs: list[Run], name: str, backend: Backend, target: object, frame: FrameType | None
+) -> list[Run]:
     """The runs that a stop from `frame` could mean. With no target, that is those on any queue or stream."""
     runs = named(runs, name, backend)
     if len(runs) > 1:
-        runs = [run for run in runs if frame is not None and run.frame is frame] or not_suspended(runs) or runs
+        runs = (
+            [run for run in runs if frame is not None and run.frame is frame] or not_suspended(runs) or runs
+        )
     if target is not None:
         return on_target(runs, backend, target)
     return (len(runs) > 1 and on_target(runs, backend, None)) or runs

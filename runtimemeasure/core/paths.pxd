@@ -7,7 +7,7 @@ cdef class Timer:
     cdef public Backend backend
     cdef public long long level, warmup_runs, warmups_served
     cdef public dict definition
-    cdef public bint captured, in_generators, interleaves, has_rules, unused
+    cdef public bint captured, automatic, late, in_generators, interleaves, has_rules, unused
     cdef object _tickets
     cpdef bint serve_warmup(self, long long default_runs) except -1
 
@@ -20,6 +20,8 @@ cdef class Node:
     cdef readonly tuple path
     cdef readonly Py_ssize_t index
     cdef readonly dict children
+    cdef Node successor
+    cdef long long device_runs
     cdef public object ledger
 
 @cython.final

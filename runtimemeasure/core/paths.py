@@ -35,6 +35,10 @@ class Timer:
         self._tickets = itertools.count(1)
         # Whether a graph may replay it at any time.
         self.captured = False
+        # Whether it stands for commands or calls that the program does not time itself.
+        self.automatic = False
+        # Whether its runs are learnt of only after the device has done them.
+        self.late = False
         # Whether a generator has started it, and whether several have had it open at once.
         self.in_generators = self.interleaves = False
         # Whether a start must look at its definition or its caller. The first always does.
@@ -46,7 +50,7 @@ class Timer:
         for key, value in named.items():
             if key in ("level", "warmup_runs"):
                 named[key] = min(checked_count(value, f"Timer {self.name!r}: {key}"), 1 << 62)
-            elif not isinstance(value, str):
+            elif key in ("family", "unit") and not isinstance(value, str):
                 raise TimerError(f"Timer {self.name!r}: {key} must be a string; got {value!r:.80}.")
         self.definition |= named
         self.has_rules = True
@@ -77,7 +81,18 @@ class Timer:
 class Node:
     """A call path. One with no tree is past the limit, and its runs are dropped."""
 
-    __slots__ = ("backend", "children", "index", "ledger", "parent", "path", "timer", "tree")
+    __slots__ = (
+        "backend",
+        "children",
+        "device_runs",
+        "index",
+        "ledger",
+        "parent",
+        "path",
+        "successor",
+        "timer",
+        "tree",
+    )
 
     def __init__(self, timer: Timer, backend: Backend, parent: Node | None, tree: Tree | None) -> None:
         self.timer = timer
@@ -88,6 +103,9 @@ class Node:
         self.index = 0 if parent is None or tree is None else next(tree.indices)
         # Where a start of each name goes from here.
         self.children: dict[str, Node] = {}
+        # Where the start after its own last went.
+        self.successor: Node | None = None
+        self.device_runs = 0
         # Its figures, which only the collector touches.
         self.ledger: Any = None
 
@@ -154,4 +172,6 @@ class Tree:
     def _without_place(self, name: str, backend: Backend) -> Node:
         if len(self._placeless) >= _PLACELESS_LIMIT:
             self._placeless = {}
-        return Node(self.timers.get(name) or self._placeless.setdefault(name, Timer(name)), backend, None, None)
+        return Node(
+            self.timers.get(name) or self._placeless.setdefault(name, Timer(name)), backend, None, None
+        )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import methodcaller
 from typing import Self
 
 from runtimemeasure import native
@@ -26,6 +27,8 @@ def _apply(recorder: Recorder, lane: Lane, pauses: int) -> None:
         run.set_paused(pauses > 0, now)
     if step is not None and step.run.lane is lane:
         step.run.set_paused(pauses > 0, now)
+    if recorder.followers:
+        recorder.moved(lane, None)
 
 
 class PauseBlock(Block):
@@ -36,6 +39,9 @@ class PauseBlock(Block):
 
     def copy(self) -> Self:
         return type(self)(self._recorder)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return methodcaller("paused"), (self._recorder.owner,)
 
     def begin(self) -> None:
         lane = self._recorder.lanes.current()

@@ -6,38 +6,43 @@ from runtimemeasure.core cimport frames
 from runtimemeasure.core.lanes cimport Lane, Lanes
 from runtimemeasure.core.pairing cimport BlindSkips
 from runtimemeasure.core.paths cimport Node, Timer, Tree
+from runtimemeasure.core.places cimport Place
 from runtimemeasure.core.runs cimport Run, Step
 from runtimemeasure.core.spans cimport Span
 
 cdef Backend HOST, OPENCL
 cdef object ONE, ZERO
+cdef long long _MOST_SPARES, _UNKNOWN_MOVE, _FIRST_PROBES, _PROBE_EVERY
 cdef double _LONGEST_MS
 cdef double _HOST_COST_S, _DEVICE_COST_S
-
-cdef class Stage:
-    cdef readonly Run run
-    cdef object frame
-    cdef Span shared
 
 @cython.final
 cdef class Recorder:
     cdef public bint enabled, sitting_out, on, quiet, skipped, fence, verbose, timeline, has_rules
     cdef public long long warmup_runs, warmup_steps
-    cdef public double due
-    cdef public object nvtx, collect, capture
+    cdef public double due, commands_seen_from, commands_seen_until
+    cdef public object owner, nvtx, collect, capture
     cdef public Tree tree
     cdef public Step step
-    cdef public dict doubts
+    cdef public dict doubts, notices
     cdef dict _nvtx_ranges
     cdef readonly Lanes lanes
-    cdef readonly list finished, queued, ended_steps
+    cdef readonly list finished, queued, ended_steps, followers
     cdef readonly BlindSkips blind_skips
-    cdef readonly object numbers
+    cdef Run _spare
+    cdef object _moves
+    cdef Place _place_of_command
+    cpdef Py_ssize_t moved(self, Lane lane, Run run) except -1
+    cdef _note_move_after(self, Run run)
+    cdef Place _place_of(self, Run parent)
+    cdef Run new_run(self)
+    @cython.locals(run=Run)
+    cdef recycle(self, list runs)
     cpdef switch(self)
     @cython.locals(run=Run)
     cdef bint _is_quiet(self) except -1
-    @cython.locals(below=Run, parent=Run, namesake=Run)
-    cdef start(self, name, Backend backend, target, bint numbered, Stage stage)
+    @cython.locals(below=Run, parent=Run, namesake=Run, node=Node)
+    cdef start(self, name, Backend backend, target, bint numbered, Run run)
     @cython.locals(node=Node)
     cdef Node _place(self, Run parent, name, Backend backend)
     @cython.locals(twin=Run)
@@ -46,21 +51,23 @@ cdef class Recorder:
     @cython.locals(parent=Run)
     cdef _repeat(self, Run run, Lane lane)
     @cython.locals(span=Span)
-    cdef _mark_start(self, Run run, Stage stage)
+    cdef _mark_start(self, Run run)
     cdef _skip(self, Lane lane, name, Backend backend, target, bint scoped)
     @cython.locals(run=Run)
     cdef stop_named(self, name, Backend backend, target, calls, quantity)
     cdef Run _match(self, name, Backend backend, target)
     @cython.locals(lane=Lane, now=double, cost_s=double, waiting=list)
-    cpdef stop(self, Run run, Stage next_stage)
-    cdef _close_details(self, Run run, Stage next_stage)
+    cpdef stop(self, Run run, Run next_stage)
+    cdef _close_details(self, Run run, Run next_stage)
     cdef _part_from_later_runs(self, Run run, Lane lane)
     cdef hasten(self, double cost_s, Run stopped)
-    cdef add_sample(self, name, duration_ms, quantity)
+    cpdef add_sample(self, name, duration_ms, quantity)
     @cython.locals(clock=Clock)
     cpdef Run add_event(self, name, event, queue, quantity)
     cdef Run _parent_of_whole_run(self)
     cdef Run _whole_run(self, Run parent, name, Backend backend, quantity)
 
+cdef bint _is_probed(Node node) except -1
+
 @cython.locals(clock=Clock)
-cdef Span _span_on(name, Backend backend, target, Stage stage)
+cdef Span _span_on(name, Backend backend, target, Span shared)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Callable
-from types import FrameType
 from typing import Any
 
 from runtimemeasure import checks, native
@@ -15,6 +15,7 @@ from runtimemeasure.core import frames, pairing
 from runtimemeasure.core.lanes import Lane, Lanes
 from runtimemeasure.core.pairing import BlindSkips
 from runtimemeasure.core.paths import Node, Tree
+from runtimemeasure.core.places import Place
 from runtimemeasure.core.runs import INTERRUPTED, Run, Step
 from runtimemeasure.core.spans import Span
 from runtimemeasure.errors import TimerError
@@ -25,32 +26,26 @@ DOUBTED = "two stops came from other threads or tasks, and one of them followed 
 
 # The defaults of `calls` and `quantity`. Anything else, even if equal, is checked before it is used.
 ONE, ZERO = 1, 0
+_MOST_SPARES = 512
+_UNKNOWN_MOVE = 1 << 62
+# A path's first runs on a device, and one in so many after, say how far the device lags behind the host.
+_FIRST_PROBES, _PROBE_EVERY = 32, 17
 # Thirty thousand years. Anything longer is a mistake, and its square could overflow.
 _LONGEST_MS = 1e15
 # How much sooner each run makes the next collection.
 _HOST_COST_S, _DEVICE_COST_S = 4e-5, 2.4e-4
 
 
-class Stage:
-    """What a scope gives a start, and gets back from it. A Ctrl-C could lose a returned value."""
-
-    run: Run | None
-    frame: FrameType | None  # The generator or coroutine that holds the scope.
-    shared: Span | None  # Starts on the stop mark of the stage before.
-
-
-native.start_at_zero(Stage)
-
-
 class Recorder:
     """Whether a manager is recording, and its open runs. Stopped runs wait in a list for `collect`."""
 
-    def __init__(self) -> None:
+    def __init__(self, owner: Any) -> None:
+        self.owner = owner
         self.enabled = False
         # In a step that is left out of a sample.
         self.sitting_out = False
         self.on = False
-        # While off: no plain run is open, and there is one lane at most, so calls need not ask who makes them.
+        # While off: with no plain run open and one lane at most, calls need not ask who makes them.
         self.quiet = True
         # Whether any start was ever skipped, after which a stop with no match may be no mistake.
         self.skipped = False
@@ -61,7 +56,12 @@ class Recorder:
         self._nvtx_ranges: dict[Run, Callable[[], None]] = {}
         # Whether every start must look at the settings.
         self.has_rules = False
-        self.numbers = itertools.count(1)
+        # Counted runs to use again, linked by `below`.
+        self._spare: Run | None = None
+        # Every command has been seen between these two times.
+        self.commands_seen_from = self.commands_seen_until = math.inf
+        # Sentences for the report, by topic.
+        self.notices: dict[str, str] = {}
         self.tree = Tree({})
         self.empty()
 
@@ -72,6 +72,10 @@ class Recorder:
         self.finished: list[Run] = []
         self.queued: list[Run] = []  # Stopped, and waiting for a device.
         self.ended_steps: list[Step] = []
+        # Each is told of every move, with the run that started or stopped.
+        self.followers: list[Callable[[Place, Run | None], None]] = []
+        self._moves = itertools.count(1)
+        self._place_of_command: Place | None = None
         # Misuse that could not be raised, for the next read to warn of.
         self.doubts: dict[str, str] = {}
         # A timer call collects once this time has come. The collector sets all three.
@@ -99,32 +103,63 @@ class Recorder:
                 return False
         return True
 
-    def start(self, name: str, backend: Backend, target: object, numbered: bool, stage: Stage | None) -> None:
-        """Start a run. That of a scope is left in its `stage`."""
+    def moved(self, lane: Lane, run: Run | None) -> int:
+        """Tell the followers where the lane's work belongs from now on. Return the move's serial."""
+        parent = lane.innermost()
+        records = self.on and not lane.pauses and not parent.lane.pauses
+        place = Place().prepare(lane, parent, self.step, records, next(self._moves))
+        for follower in self.followers:
+            follower(place, run)
+        return place.serial
+
+    def new_run(self) -> Run:
+        run = self._spare
+        if run is None:
+            return Run()
+        self._spare = run.below
+        return run
+
+    def recycle(self, runs: list[Run]) -> None:
+        """Keep the counted host runs that only the list refers to."""
+        self._spare = None
+        if len(runs) > _MOST_SPARES:
+            return
+        for run in runs:
+            if native.references(run) == 2 and run.is_reusable():
+                run.clear()
+                run.below, self._spare = self._spare, run  # type: ignore[assignment]
+
+    def start(self, name: str, backend: Backend, target: object, numbered: bool, run: Run | None) -> None:
+        """Start a run, or skip it. A scope passes its own, since Ctrl-C could lose a returned one."""
         if self.quiet and not self.on:
             self.skipped = True
-            if stage is None:
+            if run is None:
                 self.blind_skips.add(name)
             return
         lane = self.lanes.latest
-        if lane.home() is not native.context():
+        if lane.home is not native.context():
             lane = self.lanes.current()
         top = below = lane.top
         while not below.open:
             below = below.below
         parent = lane.innermost() if below.detailed else below
         if not self.on or lane.pauses or (parent is not below and parent.lane.pauses):
-            self._skip(lane, name, backend, target, stage is not None)
+            self._skip(lane, name, backend, target, run is not None)
             return
-        run = Run()
-        run.lane, run.parent, run.detailed = lane, parent, lane.is_task
+        if run is None:
+            run = self.new_run() if self._spare is not None else Run()
+            run.detailed = False
+        run.lane = lane
+        run.parent = parent
         if backend is not HOST:
-            run.span, run.detailed = _span_on(name, backend, target, stage), True
-        run.node = node = self._place(parent, name, backend)
-        if stage is not None:
-            stage.run, run.scoped = run, True
-            if stage.frame is not None:
-                run.frame, run.detailed = stage.frame, True
+            run.span, run.detailed = _span_on(name, backend, target, run.span), True
+        # A loop starts the same timers in the same order.
+        node: Any = top.node.successor
+        if parent.detailed or node is None or node.timer.name is not name or node.parent is not parent.node:
+            node = top.node.successor = self._place(parent, name, backend)
+        elif node.backend is not backend or node.tree is not self.tree:
+            node = self._place(parent, name, backend)
+        run.node = node
 
         timer, namesake = node.timer, below
         while namesake.node.timer is not timer and namesake is not lane.base:
@@ -136,33 +171,33 @@ class Recorder:
             while not below.open:
                 below = below.below
         if numbered:
-            run.number, run.detailed = next(self.numbers), True
+            run.numbered = run.detailed = True
         if backend is not HOST:
-            self._mark_start(run, stage)
+            self._mark_start(run)
         run.step, run.covered_ms, run.counted = self.step, 0.0, False
         run.started = native.now()
         # A finaliser or a signal handler may have started a run meanwhile.
         run.open, run.below, lane.top = True, below if lane.top is top else lane.top, run
         self.quiet = False
         if lane.is_task:
+            run.detailed = True
             self.lanes.publish(lane)
+        if self.followers:
+            self.moved(lane, run)
 
     def _place(self, parent: Run, name: str, backend: Backend) -> Node:
         above = parent.place_for_children() if parent.detailed else parent.node
-        try:
-            node: Node = above.children[name]
+        if type(name) is str and (node := above.children.get(name)) is not None:  # noqa: SIM102
             if node.backend is backend and node.tree is self.tree:
                 return node
-        except (KeyError, TypeError):
-            pass
         return self.tree.place(above, name, backend)
 
     def _apply_rules(self, run: Run, lane: Lane, has_namesake: bool) -> None:
         """Recursion, a second start, levels, warm-up and NVTX."""
         timer = run.node.timer
-        if not (run.scoped or lane.is_task) and (timer.in_generators or timer.unused or has_namesake):
-            if (frame := frames.holder(native.caller(3))) is not None:
-                run.frame, run.detailed, timer.in_generators = frame, True, True
+        asks = not (run.scoped or lane.is_task) and (timer.in_generators or timer.unused or has_namesake)
+        if asks and (frame := frames.holder(native.caller(3))) is not None:
+            run.frame, run.detailed, timer.in_generators = frame, True, True
         twin = lane.twin(run) if has_namesake else None
         if twin is not None and run.scoped:
             self._repeat(run, lane)
@@ -174,7 +209,7 @@ class Recorder:
             run.parent = parent = lane.innermost()
             run.node = self._place(parent, timer.name, run.node.backend)
         if timer.unused and run.span is not None:
-            # Finished runs cannot be read once the device has faulted, and new work is the likeliest to fault.
+            # Finished runs cannot be read after a device fault, which new work is the likeliest to cause.
             self.collect(None)
         self._serve_warmup(run)
         if self.nvtx is not None:
@@ -189,16 +224,19 @@ class Recorder:
 
     def _repeat(self, run: Run, lane: Lane) -> None:
         parent: Any = run.parent
+        if run.span is not None:
+            run.span.release()
         run.span, run.repeat, run.open, run.detailed, parent.detailed = None, True, True, True, True
         run.below = lane.top
         run.detour, parent.detour = parent.detour, run
         if lane.is_task:
             self.lanes.publish(lane)
+        if self.followers:
+            self.moved(lane, run)
 
-    def _mark_start(self, run: Run, stage: Stage | None) -> None:
+    def _mark_start(self, run: Run) -> None:
         span: Any = run.span
-        if stage is not None and span is stage.shared:
-            stage.shared = None
+        span.probed = _is_probed(run.node)
         try:
             span.open(self.fence, self.step is not None or self.timeline)
         except Unreadable as error:
@@ -276,7 +314,7 @@ class Recorder:
             self.doubts[name] = problem
         return None
 
-    def stop(self, run: Run, next_stage: Stage | None) -> None:
+    def stop(self, run: Run, next_stage: Run | None) -> None:
         """Stop an open run, from any thread or task. `next_stage` may start on its stop mark."""
         run.stopped = now = native.now()
         run.ms = (now - run.started) * 1e3
@@ -289,6 +327,8 @@ class Recorder:
                 self._close_details(run, next_stage)
             if lane.top is not run:
                 self._part_from_later_runs(run, lane)
+            if self.followers:
+                run.last_move = _UNKNOWN_MOVE
         except BaseException:
             run.cause, run.detailed = INTERRUPTED, True
             raise
@@ -298,6 +338,8 @@ class Recorder:
                 waiting.append(run)
             finally:
                 run.open = False
+                if run.last_move:
+                    self._note_move_after(run)
         if run.detailed:
             run.frame = None  # Or it would keep the generator's variables alive.
             if lane.is_task and lane is self.lanes.current():
@@ -306,11 +348,18 @@ class Recorder:
         if now >= self.due:
             self.collect(run)
 
+    def _note_move_after(self, run: Run) -> None:
+        serial = 0
+        try:
+            serial = self.moved(run.lane, run)
+        finally:
+            run.last_move = serial
+
     def drop(self, run: Run, cause: str) -> None:
         run.cause, run.detailed = cause, True
         self.stop(run, None)
 
-    def _close_details(self, run: Run, next_stage: Stage | None) -> None:
+    def _close_details(self, run: Run, next_stage: Run | None) -> None:
         span, ended = run.span, run.stopped
         try:
             if span is None or run.cause is not None:
@@ -323,7 +372,7 @@ class Recorder:
                 if self.fence:
                     ended = native.now()
                 elif next_stage is not None:
-                    next_stage.shared = span.starting_at(span.stop, ended)
+                    next_stage.span = span.starting_at(span.stop, ended)
         except Unreadable as error:
             run.cause = str(error)
         run.ms = run.elapsed_ms(ended)
@@ -372,10 +421,25 @@ class Recorder:
             raise TimerError(f"Timer {name!r}: {error}") from None
         run = self._whole_run(parent, name, OPENCL, quantity)
         run.span = span = Span().prepare(clock, None)
-        span.stop, span.queued_at, run.parent = event, run.stopped, parent
+        span.stop, span.queued_at, span.probed = event, run.stopped, _is_probed(run.node)
+        if run.node.timer.automatic:
+            span.place = self._place_of(parent)
+        else:
+            run.parent = parent
         self.queued.append(run)
         self.hasten(_DEVICE_COST_S, run)
         return run
+
+    def _place_of(self, parent: Run) -> Place:
+        place = self._place_of_command
+        if (
+            place is None
+            or place.parent is not parent
+            or place.step is not self.step
+            or parent.detour is not None
+        ):
+            self._place_of_command = place = Place().prepare(parent.lane, parent, self.step, True, 0)
+        return place
 
     def _parent_of_whole_run(self) -> Run | None:
         if not self.on:
@@ -399,13 +463,20 @@ class Recorder:
             self.collect(stopped)
 
 
-def _span_on(name: str, backend: Backend, target: object, stage: Stage | None) -> Span:
+def _is_probed(node: Node) -> bool:
+    node.device_runs += 1
+    return node.device_runs <= _FIRST_PROBES or node.device_runs % _PROBE_EVERY == 0
+
+
+def _span_on(name: str, backend: Backend, target: object, shared: Span | None) -> Span:
     try:
         clock: Clock = backend.clock_for(target)
     except TimerError as error:
         raise TimerError(f"Timer {name!r}: {error}") from None
-    if stage is not None and stage.shared is not None and stage.shared.clock is clock:
-        return stage.shared
+    if shared is not None:
+        if shared.clock is clock:
+            return shared
+        shared.release()
     return Span().prepare(clock, target)
 
 

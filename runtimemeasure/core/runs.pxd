@@ -5,14 +5,19 @@ from runtimemeasure.core.spans cimport Span
 @cython.final
 cdef class Run:
     cdef public Node node
+    cdef public object lane
+    cdef public Run below, parent
     cdef public Step step
-    cdef public Span span
-    cdef public Run below, parent, detour
-    cdef public object lane, cause, frame
     cdef public double started, stopped, ms, covered_ms
-    cdef public double host_ms, extra_calls, quantity, paused_at, paused_s, overlap_ms
-    cdef public long long number
-    cdef public bint open, scoped, held, taken, counted, detailed, warmup, repeat, stranded, contested, doubted
+    cdef public bint open, scoped, held, taken, counted, detailed
+    cdef public bint numbered, warmup, repeat, stranded, contested, doubted
+    cdef public double host_ms, extra_calls, quantity, paused_at, paused_s, overlap_ms, warmup_ms
+    cdef public long long last_move
+    cdef public Span span
+    cdef public Run detour
+    cdef public object cause, frame
+    cdef void clear(self) noexcept
+    cdef bint is_reusable(self) noexcept
     cpdef double elapsed_ms(self, double now) noexcept
     cdef set_paused(self, bint paused, double now)
     cpdef Node place_for_children(self)
@@ -22,7 +27,7 @@ cdef class Run:
 @cython.final
 cdef class Step:
     cdef public Run run
-    cdef public dict holds
-    cdef public long long serial, number, weight, pending
-    cdef public bint measured, warmup, cancelled
-    cdef public double device_ended
+    cdef public dict holds, times
+    cdef public long long serial, number, weight, pending, last_move
+    cdef public bint measured, warmup, cancelled, is_ordinary
+    cdef public double device_began, first_lag_s, device_ended, ms

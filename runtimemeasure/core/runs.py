@@ -3,24 +3,18 @@
 from __future__ import annotations
 
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from runtimemeasure import native
 from runtimemeasure.backends.clock import Unreadable
 from runtimemeasure.core.frames import is_coroutine, is_suspended
 from runtimemeasure.core.paths import Node, Timer
 from runtimemeasure.core.spans import Span
-
-if TYPE_CHECKING:
-    import cython
-else:
-    from runtimemeasure.native import cython_stand_in as cython
+from runtimemeasure.results.timeline import Path
 
 INTERRUPTED = "an exception interrupted a timer call"
 
 
-@cython.freelist(320)  # A whole batch.
-@cython.cclass
 class Run:
     """Its lane's thread or task fills it in. From its stop on, it belongs to the collector."""
 
@@ -47,18 +41,33 @@ class Run:
     host_ms: float  # Of a run on a device.
     extra_calls: float
     quantity: float
-    number: int  # Its place among all numbered runs.
+    numbered: bool
     warmup: bool
     cause: str | None  # Why it is dropped.
     paused_at: float
     paused_s: float
     overlap_ms: float  # The time until its stop of the children that went on beyond it.
+    warmup_ms: float  # How much of it went to the warm-up of steps and timers inside it.
+    last_move: int  # Of its stop, while the recorder has followers.
     frame: FrameType | None  # The generator or coroutine that started it.
     repeat: bool  # A scope inside a run of its own name. It is not recorded, and only changes the path.
     detour: Run | None  # The innermost repeat directly inside it; or for a repeat, the one before.
     stranded: bool  # Still open, but no longer anyone's parent.
     contested: bool  # Its lane has had another run of its name open at the same time.
     doubted: bool  # A stop from elsewhere was ignored, and may have been meant for it.
+
+    def clear(self) -> None:
+        """Make a counted host run as good as new, apart from what every start sets."""
+        self.below = self.parent = self.step = None  # type: ignore[assignment]
+        self.scoped = self.held = self.detailed = self.numbered = self.warmup = False
+        self.stranded = self.contested = self.doubted = self.repeat = False
+        self.extra_calls = self.quantity = self.paused_at = self.paused_s = self.overlap_ms = (
+            self.warmup_ms
+        ) = 0.0
+        self.last_move = 0
+
+    def is_reusable(self) -> bool:
+        return not self.detailed or (self.cause is None and self.frame is None and self.detour is None)
 
     def elapsed_ms(self, now: float) -> float:
         return ((self.paused_at or now) - self.started) * 1e3
@@ -76,7 +85,11 @@ class Run:
             self.cause = INTERRUPTED
             raise
         gap_s = 0.0 if paused else now - self.paused_at
-        self.started, self.paused_s, self.paused_at = self.started + gap_s, self.paused_s + gap_s, now * paused
+        self.started, self.paused_s, self.paused_at = (
+            self.started + gap_s,
+            self.paused_s + gap_s,
+            now * paused,
+        )
 
     def place_for_children(self) -> Node:
         repeat = self.detour
@@ -96,11 +109,11 @@ class Run:
     def is_set_aside(self) -> bool:
         """Whether it is waiting in a coroutine, or in one of many generators, while other code runs."""
         frame = self.frame
-        return frame is not None and is_suspended(frame) and (self.node.timer.interleaves or is_coroutine(frame))
+        return (
+            frame is not None and is_suspended(frame) and (self.node.timer.interleaves or is_coroutine(frame))
+        )
 
 
-@cython.freelist(256)
-@cython.cclass
 class Step:
     """A step is measured, warm-up, or neither: left out of a sample, or begun in a pause."""
 
@@ -111,11 +124,18 @@ class Step:
     warmup: bool
     weight: int  # How many steps it stands for in a sample.
     cancelled: bool  # Its loop turned out to be over.
+    last_move: int  # Of its end, while the recorder has followers.
 
     # Kept by the collector.
     holds: dict[Timer, int] | None  # How many unfinished runs each name's sum is waiting for.
-    pending: int  # Its runs that are still on a device, and when the others ended there.
+    pending: int  # Its runs that are still on a device.
+    # On the devices: when its first run began and how late that was, and when its last ended.
+    device_began: float
+    first_lag_s: float
     device_ended: float
+    ms: float  # With the devices' work, once that is done.
+    is_ordinary: bool  # Known not to be among the slowest.
+    times: dict[Path, float] | None
 
 
 native.start_at_zero(Run)

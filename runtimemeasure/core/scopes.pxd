@@ -3,6 +3,7 @@ from runtimemeasure cimport checks
 from runtimemeasure.backends.registry cimport Backend
 from runtimemeasure.core.blocks cimport Block
 from runtimemeasure.core.recorder cimport Recorder
+from runtimemeasure.core.runs cimport Run
 
 cdef object _NO_QUANTITY
 
@@ -11,4 +12,11 @@ cdef class Scope(Block):
     cdef readonly object _name, _target, _quantity
     cdef readonly Backend _backend
     cdef readonly bint _numbered
+    cdef readonly Run run
+    cdef bint _continues
+    cdef object _finished_kind
+    cpdef Scope named(self, name)
+    cdef _follow(self, Run run, result)
+    cdef Run _new_run(self, quantity)
+    cdef _start(self, name, Run run)
     cpdef Scope describe(self, Recorder recorder, name, Backend backend, target, bint numbered, quantity)

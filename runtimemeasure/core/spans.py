@@ -3,22 +3,15 @@
 from __future__ import annotations
 
 from collections import deque
-from typing import TYPE_CHECKING
+from typing import Any
 
 from runtimemeasure import native
 from runtimemeasure.backends.clock import Capturing, Clock, Mark, Unreadable
 from runtimemeasure.backends.waiting import DEFAULT_TIMEOUT_S, wait_for, wait_until_idle
 
-if TYPE_CHECKING:
-    import cython
-else:
-    from runtimemeasure.native import cython_stand_in as cython
-
 _GAP_LIMIT = 100_000
 
 
-@cython.freelist(128)
-@cython.cclass
 class Span:
     """From a start mark to a stop mark, less pauses. With no start mark, it is a command's own event."""
 
@@ -30,6 +23,9 @@ class Span:
     # Once it has paused: the marks of its start, pauses and resumes. Finished pairs are summed and let go.
     _gaps: deque[Mark] | None
     _summed_ms: float
+    place: Any  # Where an automatic command was launched.
+    probed: bool  # Whether its lag is to be read.
+    was_busy: bool  # Whether the device had work just before its stop, if probed.
     covered_ms: float  # By its children on the same clock.
     overlaps: list[Span] | None  # Its children's that were still open at its stop.
 
@@ -42,7 +38,7 @@ class Span:
         try:
             if fence:
                 wait_until_idle(self.clock, DEFAULT_TIMEOUT_S)
-            if align:
+            if align or self.probed:
                 self.clock.align()
             if self.start is None:
                 self.queued_at = native.now()
@@ -52,6 +48,7 @@ class Span:
             self.start = self.clock.mark()
 
     def close(self, fence: bool) -> None:
+        self.was_busy = self.probed and self.clock.is_busy()
         self.stop = self.clock.mark()
         if fence:
             wait_for(self.clock, self.stop, DEFAULT_TIMEOUT_S)
@@ -99,7 +96,9 @@ class Span:
         """The time until its stop of the children that went on beyond it."""
         total_ms = 0.0
         for child in self.overlaps or ():
-            total_ms += child.without_gaps_ms(self.stop, self.clock.between(child.start, self.stop) or 0.0) or 0.0
+            total_ms += (
+                child.without_gaps_ms(self.stop, self.clock.between(child.start, self.stop) or 0.0) or 0.0
+            )
         return total_ms
 
     def _sum_first_pair(self, gaps: deque[Mark]) -> bool:

@@ -21,3 +21,4 @@ cdef class Steps:
 cdef class StepBlock(Block):
     cdef Steps _steps
     cdef Step _step
+    cpdef StepBlock of(self, Steps steps)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterator
+from operator import methodcaller
 from typing import Self, TypeVar
 
 from runtimemeasure import native
@@ -52,7 +53,12 @@ class Steps:
         step.measured = sampled and not step.warmup and not lane.pauses
         step.weight = weight
         recorder.step = step
+        was_on = recorder.on
         self._sit_out(not sampled)
+        if step.warmup:
+            run.parent = lane.innermost()
+        if recorder.followers and (was_on or recorder.on):
+            recorder.moved(lane, None)
         return step
 
     def end(self, step: Step | None) -> None:
@@ -69,9 +75,21 @@ class Steps:
             self._warmups_served += step.warmup
             self.in_loop |= not step.warmup
         recorder.step = None
-        recorder.ended_steps.append(step)
-        self._sit_out(sitting_out)
+        around = step.run.parent
+        if around is not None and around.open and not step.cancelled:
+            around.warmup_ms, around.detailed = around.warmup_ms + step.run.elapsed_ms(now), True
+        try:
+            # Between two unmeasured steps, nothing moves.
+            moves = recorder.followers and not (sitting_out and recorder.sitting_out)
+            self._sit_out(sitting_out)
+            if moves:
+                step.last_move = recorder.moved(recorder.lanes.current(), None)
+        finally:
+            recorder.ended_steps.append(step)
         recorder.hasten(_COST_S, step.run)
+
+    def block(self) -> StepBlock:
+        return StepBlock().of(self)
 
     def end_current(self) -> None:
         if self.recorder.step is None and self.recorder.enabled and not self.skipped:
@@ -113,16 +131,24 @@ class Steps:
                 # Ctrl-C may have come in the middle of a step's start or end.
                 self.recorder.sitting_out = False
                 self.recorder.switch()
+                if self.recorder.followers:
+                    self.recorder.moved(self.recorder.lanes.current(), None)
 
 
 class StepBlock(Block):
-    def __init__(self, steps: Steps) -> None:
+    _steps: Steps
+    _step: Step | None
+
+    def of(self, steps: Steps) -> Self:
         self.prepare(steps.recorder)
-        self._steps = steps
-        self._step: Step | None = None
+        self._steps, self._step = steps, None
+        return self
 
     def copy(self) -> Self:
-        return type(self)(self._steps)
+        return type(self)().of(self._steps)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return methodcaller("step"), (self._recorder.owner,)
 
     def begin(self) -> None:
         self._step = self._steps.start()

@@ -8,9 +8,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from runtimemeasure.checks import checked_count
 from runtimemeasure.errors import TimerError, warn
 from runtimemeasure.processes.identity import torch_distributed
-from runtimemeasure.checks import checked_count
 from runtimemeasure.results.report import Report
 
 # A rank's report, or why it has none.

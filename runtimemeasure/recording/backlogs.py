@@ -38,7 +38,9 @@ class Backlogs:
 
     def latest(self, count: int) -> list[Run]:
         """The last runs of each backlog."""
-        return [runs[-1 - index] for runs in self._by_clock.values() for index in range(min(count, len(runs)))]
+        return [
+            runs[-1 - index] for runs in self._by_clock.values() for index in range(min(count, len(runs)))
+        ]
 
     def drain(self, everything: bool, newest: Run | None) -> bool:
         """Read all the finished runs, or a bounded number. Return whether that bound was reached."""
@@ -47,7 +49,9 @@ class Backlogs:
         allowance, misses = _MOST_RUNS, 0
         for clock, backlog in list(self._by_clock.items()):
             self._by_clock.move_to_end(clock)
-            allowance = self._drain(clock, backlog, len(backlog) if everything else allowance, newest, everything)
+            allowance = self._drain(
+                clock, backlog, len(backlog) if everything else allowance, newest, everything
+            )
             if backlog:
                 misses += 1
             else:
@@ -56,7 +60,9 @@ class Backlogs:
                 return not allowance
         return False
 
-    def _drain(self, clock: Clock, backlog: deque[Run], allowance: int, newest: Run | None, thorough: bool) -> int:
+    def _drain(
+        self, clock: Clock, backlog: deque[Run], allowance: int, newest: Run | None, thorough: bool
+    ) -> int:
         """Return what is left of the allowance."""
         flushed = False
         while allowance and backlog:

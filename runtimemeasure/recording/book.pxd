@@ -1,15 +1,18 @@
 cimport cython
 from runtimemeasure.core.paths cimport Node, Timer, Tree
+from runtimemeasure.core.places cimport Place
 from runtimemeasure.core.runs cimport Run, Step
+from runtimemeasure.recording.coverage cimport Coverage
 from runtimemeasure.recording.per_step cimport PerStep
 from runtimemeasure.recording.phases cimport StepLog
-from runtimemeasure.recording.series cimport Series
+from runtimemeasure.recording.series cimport Numbered, Series
 from runtimemeasure.recording.tally cimport Tally
 
 @cython.final
 cdef class Account:
     cdef public list ledgers
     cdef public PerStep per_step
+    cdef public Coverage busy
     cdef public long long steps_before
 
 @cython.final
@@ -20,8 +23,11 @@ cdef class Ledger:
     cdef readonly Series series
     cdef readonly Tally tally
     cdef public PerStep per_step
-    cdef readonly object numbered
+    cdef readonly Numbered numbered
     cdef readonly dict drops
+    cdef readonly Coverage busy
+    cdef public object lags
+    cdef readonly double unsteady_ms
     cdef readonly long long warmup_count
     cdef readonly double first_ms, last_ms, first_started, last_stopped
 
@@ -29,7 +35,8 @@ cdef class Ledger:
 cdef class Book:
     cdef readonly Tree tree
     cdef readonly StepLog log
-    cdef public long long steps_before, closed
+    cdef public long long steps_before, late_steps_before, closed, late_closed
+    cdef readonly Coverage busy, busy_in_steps
     cdef readonly dict accounts
     cdef readonly list ledgers
     cdef public object timeline
@@ -45,3 +52,7 @@ cdef class Book:
     cdef _count_details(self, Run run, Ledger ledger)
     @cython.locals(ledger=Ledger)
     cpdef place(self, Run run, track, double began, double ms)
+    @cython.locals(ledger=Ledger, run=Run, account=Account)
+    cpdef cover(self, Place place, double began, double ended)
+
+cdef Coverage _covering(Coverage coverage, double began, double ended, bint is_partial)

@@ -5,15 +5,17 @@ from __future__ import annotations
 import contextlib
 import math
 import sys
-from array import array
 
 from runtimemeasure.core.paths import TOO_MANY_PATHS, Node, Timer, Tree
+from runtimemeasure.core.places import Place
 from runtimemeasure.core.runs import Run
+from runtimemeasure.recording.coverage import Coverage
 from runtimemeasure.recording.per_step import PerStep
 from runtimemeasure.recording.phases import StepLog
-from runtimemeasure.recording.series import Series
+from runtimemeasure.recording.series import Numbered, Series
 from runtimemeasure.recording.tally import Tally
 from runtimemeasure.recording.timeline import TimelineRecorder
+from runtimemeasure.results.measurement import NO_LAGS
 
 # With many paths, batches shrink from the largest size to the smallest, to stay within this many values.
 _UNFOLDED_LIMIT = 1 << 18
@@ -27,6 +29,7 @@ class Account:
         self.ledgers: list[Ledger] = []
         # Kept only for a name with several paths.
         self.per_step: PerStep | None = None
+        self.busy: Coverage | None = None
         # How many measured steps its figures leave behind.
         self.steps_before = steps_before
 
@@ -43,10 +46,13 @@ class Ledger:
     def clear(self) -> None:
         self.series = Series()
         self.tally = Tally()
-        self.per_step = PerStep(self.node.timer)
-        # Pairs of a run's number and its duration.
-        self.numbered = array("d")
+        self.per_step = PerStep(self.node.timer, self.node.path)
+        self.numbered = Numbered()
         self.drops: dict[str, int] = {}
+        self.busy: Coverage | None = None
+        self.lags = NO_LAGS
+        # What to add to its total for a share: the unmeasured steps of a sample, less the warm-up inside it.
+        self.unsteady_ms = 0.0
         self.warmup_count = 0
         self.first_ms = self.last_ms = math.nan
         self.first_started, self.last_stopped = math.inf, -math.inf
@@ -55,15 +61,16 @@ class Ledger:
 class Book:
     """Only the holder of the collector's lock may touch it."""
 
-    def __init__(self, tree: Tree, log: StepLog, steps_before: int) -> None:
+    def __init__(self, tree: Tree, log: StepLog, steps_before: int, late_steps_before: int) -> None:
         self.tree = tree
         self.log = log
-        self.steps_before = steps_before
+        self.steps_before, self.late_steps_before = steps_before, late_steps_before
+        self.busy, self.busy_in_steps = Coverage(), Coverage()
         self.accounts: dict[Timer, Account] = {}
         self.ledgers: list[Ledger] = []
         self.timeline: TimelineRecorder | None = None
-        # The serial of the latest step that is known to have ended.
-        self.closed = 0
+        # The serials of the latest step that has ended, and of the latest that late timers are done with.
+        self.closed = self.late_closed = 0
         self.verbose = False
         # (name or None for all, cause) to a name that it happened to, until a read warns of it.
         self.unwarned: dict[tuple[str | None, str], str] = {}
@@ -82,9 +89,11 @@ class Book:
         return node.ledger  # type: ignore[no-any-return]
 
     def _open_ledger(self, node: Node) -> None:
-        account = self.accounts.get(node.timer) or self.accounts.setdefault(node.timer, Account(self.steps_before))
+        steps_before = self.late_steps_before if node.timer.late else self.steps_before
+        account = self.accounts.get(node.timer) or self.accounts.setdefault(node.timer, Account(steps_before))
         if len(account.ledgers) == 1:
-            account.per_step = account.ledgers[0].per_step.copy()
+            account.per_step = account.ledgers[0].per_step.copy(0, True, False)
+            account.busy = account.ledgers[0].busy and account.ledgers[0].busy.copy()
         ledger = Ledger(node, account, len(self.ledgers))
         self.ledgers.append(ledger)
         account.ledgers.append(ledger)
@@ -128,30 +137,38 @@ class Book:
         """Turn to its step. Count it here if it was dropped or is a warm-up, and say whether it was."""
         step = run.step
         if step is not None and step.measured:
-            ledger.per_step.turn_to(step, self.closed, self._batch)
+            closed = self.late_closed if run.node.timer.late else self.closed
+            ledger.per_step.turn_to(step, closed, self._batch)
             if ledger.account.per_step is not None:
-                ledger.account.per_step.turn_to(step, self.closed, self._batch)
+                ledger.account.per_step.turn_to(step, closed, self._batch)
         run.warmup |= step is not None and step.warmup
         if run.cause is not None:
             _spoil_step(run, ledger)
             self.lose(ledger, 1, run.cause)
             run.counted, run.ms = True, run.covered_ms + run.overlap_ms  # Its children stand in for it.
-            if run.number and not run.warmup:
-                ledger.numbered.extend((run.number, math.nan))
+            if run.numbered and not run.warmup:
+                ledger.numbered.add(run.started - run.paused_s, math.nan)
         elif run.warmup:
             run.counted, ledger.warmup_count = True, ledger.warmup_count + 1
             if run.started < ledger.first_started:
                 ledger.first_started, ledger.first_ms = run.started, run.ms
             if self.verbose:
                 _say(ledger.node, run.ms, " (warm-up)")
+            if run.parent is not None and run.parent.step is step:  # Otherwise the whole step is left out.
+                run.parent.warmup_ms, run.parent.detailed = run.parent.warmup_ms + run.ms, True
         if run.counted and run.parent is not None:
             run.parent.covered_ms += run.ms
         return run.counted
 
     def _count_details(self, run: Run, ledger: Ledger) -> None:
-        if run.number:
-            ledger.numbered.extend((run.number, run.ms))
+        if run.numbered:
+            ledger.numbered.add(run.started - run.paused_s, run.ms)
+        if run.warmup_ms:
+            ledger.unsteady_ms -= min(run.warmup_ms, run.ms)
+            if run.parent is not None:
+                run.parent.warmup_ms, run.parent.detailed = run.parent.warmup_ms + run.warmup_ms, True
         if run.step is not None and run.step.measured:
+            ledger.unsteady_ms += run.ms * (run.step.weight - 1)
             try:
                 ledger.per_step.tally.add_run(run, run.extra_calls + 1)
                 if ledger.account.per_step is not None:
@@ -167,12 +184,36 @@ class Book:
         ledger.drops[cause] = ledger.drops.get(cause, 0) + count
         self.unwarned[None if cause is TOO_MANY_PATHS else name, cause] = name
 
+    def cover(self, place: Place, began: float, ended: float) -> None:
+        """Count a command's time as busy in the paths around its launch. Warm-ups have no such figure."""
+        step = place.step
+        is_sampled = step is not None and step.weight > 1
+        self.busy.add(began, ended)
+        self.busy.is_partial |= is_sampled
+        if step is not None and step.measured:
+            self.busy_in_steps.add(began, ended)
+        for run in place.runs:
+            if run.warmup or (run.step is not None and run.step.warmup) or run.cause is not None:
+                continue
+            ledger: Ledger = run.node.ledger or self.ledger_of(run.node)
+            ledger.busy = _covering(ledger.busy, began, ended, is_sampled and run.step is not step)
+            account = ledger.account
+            if account.per_step is not None:
+                account.busy = _covering(account.busy, began, ended, ledger.busy.is_partial)
+
     def place(self, run: Run, track: object, began: float, ms: float) -> None:
         """Put a counted run on the timeline."""
         if self.timeline is not None and not (run.warmup or run.repeat) and run.cause is None:
             ledger: Ledger = run.node.ledger or self.ledger_of(run.node)
             step = run.step.number if run.step is not None and run.step.measured else -1
             self.timeline.add(ledger.index, track, step, began, ms)  # type: ignore[arg-type]
+
+
+def _covering(coverage: Coverage | None, began: float, ended: float, is_partial: bool) -> Coverage:
+    coverage = Coverage() if coverage is None else coverage
+    coverage.add(began, ended)
+    coverage.is_partial |= is_partial
+    return coverage
 
 
 def _spoil_step(run: Run, ledger: Ledger) -> None:

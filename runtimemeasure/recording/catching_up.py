@@ -19,7 +19,7 @@ def catch_up(collector: Collector, replays: Replays, name: str | None, timeout: 
     collector.collect_all()
     # A read from a finaliser or a signal handler cannot wait for the collection that it has interrupted.
     timeout = 0 if collector.lock.call(lambda: collector.busy) else timeout
-    earlier = (timeout != 0 and collector.lock.call(collector.pending_runs)) or []
+    earlier = [] if timeout == 0 else collector.lock.call(collector.pending_runs) or []
     waiting = [run for run in earlier if name in (None, run.node.timer.name)]
     timer = collector.recorder.tree.timers.get(name or "")
     has_replays = name is None or (timer is not None and timer.captured)
@@ -55,7 +55,11 @@ def _next_warning(collector: Collector) -> str | None:
 
 
 def _wait(
-    collector: Collector, replays: Replays | None, waiting: list[Run], earlier: list[Run], timeout: float | None
+    collector: Collector,
+    replays: Replays | None,
+    waiting: list[Run],
+    earlier: list[Run],
+    timeout: float | None,
 ) -> bool:
     """Collect until `waiting` is empty and the likely streams of `replays` are idle. False on giving up."""
     marks = _mark_likely_streams(replays) if replays else []
@@ -71,7 +75,11 @@ def _wait(
             return None
         # Any `earlier` run that finishes is progress. Later ones could go on finishing for ever.
         earlier[:] = [run for run in earlier if not run.counted]
-        return len(earlier), len(unpassed), [log.taken for log in list(replays.logs)] if replays and unpassed else 0
+        return (
+            len(earlier),
+            len(unpassed),
+            [log.taken for log in list(replays.logs)] if replays and unpassed else 0,
+        )
 
     try:
         return poll(unfinished, timeout)

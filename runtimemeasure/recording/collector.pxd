@@ -5,6 +5,10 @@ from runtimemeasure.core.runs cimport Run, Step
 from runtimemeasure.core.spans cimport Span
 from runtimemeasure.recording.backlogs cimport Backlogs
 from runtimemeasure.recording.book cimport Book
+from runtimemeasure.recording.pacing cimport Pace
+
+cdef bint IS_COMPILED
+cdef object CUDA
 
 @cython.final
 cdef class Collector:
@@ -16,6 +20,10 @@ cdef class Collector:
     cdef readonly dict held_steps
     cdef readonly long long closed, measured
     cdef public bint busy
+    cdef readonly Pace pace
+    cdef double _settled
+    cdef _place_in_time(self, Run run, Span span, double began, double whole_ms, Step step)
+    cpdef stretch(self, Step step, double began, double ended, double queued_at)
     @cython.locals(run=Run, step=Step)
     cdef _take_finished(self)
     @cython.locals(run=Run, latest=cython.longlong)
@@ -26,3 +34,5 @@ cdef class Collector:
     cpdef bint _read(self, Run run, bint ends_step) except -1
     cpdef finish(self, Run run)
     cdef _log(self, Step step)
+
+cdef _count_in_parent(Run run, Run parent, Span around)

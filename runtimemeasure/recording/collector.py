@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import math
+from typing import Protocol
 
 from runtimemeasure import native
 from runtimemeasure.backends.clock import Unreadable
+from runtimemeasure.backends.registry import CUDA
 from runtimemeasure.core.recorder import Recorder
 from runtimemeasure.core.runs import Run, Step
+from runtimemeasure.core.spans import Span
 from runtimemeasure.locking import Lock
+from runtimemeasure.native import IS_COMPILED
 from runtimemeasure.recording.backlogs import Backlogs
 from runtimemeasure.recording.book import Book
+from runtimemeasure.recording.pacing import Pace
 from runtimemeasure.recording.phases import StepLog
 from runtimemeasure.recording.timeline import STEPS
 
@@ -24,16 +29,27 @@ _EVERY_S = 0.01
 _MANY_LANES = 256
 
 
+class Source(Protocol):
+    """Runs that are learnt of only after a device has done them."""
+
+    # All that was launched before the move with this serial has been counted.
+    settled: float
+
+    def collect(self, everything: bool) -> bool:
+        """Count all that it has, or a batch. Say whether more is waiting."""
+
+
 class Collector:
     """Everything here belongs to the holder of `lock`. A timer call never waits for it."""
 
     def __init__(self, recorder: Recorder) -> None:
         self.recorder = recorder
         self.lock = Lock()
-        self.book = Book(recorder.tree, StepLog(None), 0)
+        self.book = Book(recorder.tree, StepLog(None), 0, 0)
+        self.pace = Pace()
         self.backlogs = Backlogs(self._read)
-        # Other sources of runs. Each counts all that it has, or a batch, and says whether more are waiting.
-        self.sources: list[Callable[[bool], bool]] = []
+        self.sources: list[Source] = []
+        self._settled = math.inf
         # The steps that some name's sum is held back in.
         self.held_steps: dict[Step, None] = {}
         # The serial of the latest step whose runs have all been taken, and how many up to it were measured.
@@ -58,11 +74,15 @@ class Collector:
         try:
             self.busy = True
             self._take_finished()
-            behind = False
+            behind, settled = False, math.inf
             for source in self.sources:
-                behind |= source(everything)
+                behind |= source.collect(everything)
+                settled = min(settled, source.settled)
+            self._settled = settled
             if self.backlogs.drain(everything, newest) or behind:
                 self.recorder.due = 0.0
+            self.pace.advance(self.book.log, settled)
+            self.book.late_closed = self.pace.closed
         finally:
             self.busy = False
 
@@ -82,6 +102,9 @@ class Collector:
             if not run.taken:
                 self._take(run)
         del recorder.queued[: len(queued)]
+        for step in steps:
+            is_over = not (step.pending or step.last_move or step.device_ended)
+            step.is_ordinary = is_over and step.run.elapsed_ms(step.run.stopped) <= self.book.log.slow_from_ms
         self.book.count(runs)
         if self.held_steps:
             for run in runs:
@@ -91,6 +114,8 @@ class Collector:
             for run in runs:
                 began = run.started - run.paused_s
                 self.book.place(run, run.lane.track, began, (run.stopped - began) * 1e3)
+        if IS_COMPILED:
+            recorder.recycle(runs)
         for step in steps:
             if step.serial > self.closed:
                 self._log(step)
@@ -141,7 +166,10 @@ class Collector:
         self.hold(run)
         run.host_ms = run.ms
         if parent is not None and (parent.span is None or parent.span.clock is not span.clock):
-            run.parent, parent.covered_ms = None, parent.covered_ms + run.host_ms
+            run.parent = None
+            parent.covered_ms += run.host_ms
+            if warmup_ms := run.host_ms if run.warmup and parent.step is run.step else run.warmup_ms:
+                parent.warmup_ms, parent.detailed = parent.warmup_ms + warmup_ms, True
         if run.cause is None and self.backlogs.size >= PENDING_LIMIT:
             run.cause = TOO_MANY_PENDING
         if run.cause is not None:
@@ -156,31 +184,56 @@ class Collector:
 
     def _read(self, run: Run, ends_step: bool) -> bool:
         """Count or drop a run if its device is done with it, and say whether it was."""
-        span, step, parent, book = run.span, run.step, run.parent, self.book
+        span, parent, book = run.span, run.parent, self.book
         if span is None:
             return True
-        ends_step = ends_step and step is not None and not step.cancelled
+        if run.last_move > self._settled and run.node.backend is CUDA and not run.counted:
+            return False
+        step = run.step
+        if step is not None and (step.cancelled or 0 < step.run.stopped < run.stopped):
+            step = None  # A run that outlasts its step does not lengthen it.
+        bounds_step = step is not None and (ends_step or (step.weight > 1 and not step.device_began))
         began = 0.0
         try:
             whole_ms = span.clock.between(span.start, span.stop)
             if whole_ms is None or (ms := span.without_gaps_ms(span.stop, whole_ms)) is None:
                 return False
             run.ms, run.covered_ms, run.overlap_ms = ms, span.covered_ms, span.overlap_ms()
-            if (ends_step or self.recorder.timeline) and not run.counted:
+            if (
+                bounds_step or span.probed or span.place is not None or self.recorder.timeline
+            ) and not run.counted:
                 began = span.began()
         except Unreadable as error:
             run.cause, whole_ms = str(error), 0.0
         if parent is not None and parent.span is not None and run.cause is None:
-            parent.span.covered_ms += run.ms
+            _count_in_parent(run, parent, parent.span)
         run.parent = None
         book.count([run])
-        if began and self.recorder.timeline:
-            book.place(run, span.clock.track, began, whole_ms)
-        if began and step is not None and ends_step:
-            step.device_ended = max(step.device_ended, began + whole_ms / 1e3)
-            book.log.device_ended = max(book.log.device_ended, step.device_ended)
+        if began:
+            self._place_in_time(run, span, began, whole_ms, step)
         self.finish(run)
         return True
+
+    def _place_in_time(self, run: Run, span: Span, began: float, whole_ms: float, step: Step | None) -> None:
+        book, ended = self.book, began + whole_ms / 1e3
+        if self.recorder.timeline:
+            book.place(run, span.clock.track, began, whole_ms)
+        if span.place is not None:
+            book.cover(span.place, began, ended)
+        if span.probed and not run.warmup and run.cause is None:
+            ledger = book.ledger_of(run.node)
+            ledger.lags = ledger.lags.plus(
+                began - span.queued_at, ended - run.stopped, span.was_busy, whole_ms
+            )
+        if step is not None:
+            self.stretch(step, began, ended, span.queued_at)
+
+    def stretch(self, step: Step, began: float, ended: float, queued_at: float) -> None:
+        """Let a step last for some work that it gave a device."""
+        if not step.device_began or began < step.device_began:
+            step.device_began, step.first_lag_s = began, began - queued_at
+        step.device_ended = max(step.device_ended, ended)
+        self.book.log.device_ended = max(self.book.log.device_ended, ended)
 
     def finish(self, run: Run) -> None:
         """Let go of all that a device's run holds, once it is counted or forgotten."""
@@ -198,6 +251,7 @@ class Collector:
             book.log.add(step)
             self.measured += step.measured
         self.closed = step.serial
+        self.pace.add(step, book.log, 0.0 if self.recorder.followers else math.inf)
         if self.recorder.timeline and book.timeline is not None and step.measured and not step.cancelled:
             began = step.run.started - step.run.paused_s
             book.timeline.add(-1, STEPS, step.number, began, (step.run.stopped - began) * 1e3)
@@ -212,3 +266,12 @@ class Collector:
         for run in self.recorder.queued + self.backlogs.runs():
             if run.span is not None:
                 run.span.release()
+
+
+def _count_in_parent(run: Run, parent: Run, around: Span) -> None:
+    """Take a run's time from the self time of its parent on the same clock, and its warm-up too."""
+    around.covered_ms += run.ms
+    if run.step is not None and run.step.warmup and run.step is not parent.step:
+        parent.warmup_ms += max(0.0, run.ms - run.host_ms)  # It has the step's host time already.
+    else:
+        parent.warmup_ms += run.ms if run.warmup else run.warmup_ms

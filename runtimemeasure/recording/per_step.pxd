@@ -7,6 +7,7 @@ from runtimemeasure.recording.tally cimport Tally
 @cython.final
 cdef class PerStep:
     cdef Timer _timer
+    cdef tuple _path
     cdef Step _step
     cdef readonly Tally tally
     cdef Tally _settled
@@ -17,6 +18,6 @@ cdef class PerStep:
     cdef turn_to(self, Step step, long long closed, Py_ssize_t batch)
     cdef _sweep(self, long long closed, Py_ssize_t batch)
     cdef bint _settle(self, Step step, Tally tally, long long closed, Py_ssize_t batch) except -1
-    cpdef PerStep copy(self, long long closed=*, bint with_settled=*)
+    cpdef PerStep copy(self, long long closed=*, bint with_settled=*, bint with_path=*)
     @cython.locals(now=PerStep)
     cpdef tuple read(self, long long closed, long long steps, bint on_host)

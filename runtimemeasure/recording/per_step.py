@@ -8,15 +8,27 @@ from runtimemeasure.recording.series import Series
 from runtimemeasure.recording.tally import Tally
 from runtimemeasure.results.measurement import Sums
 from runtimemeasure.results.statistics import Statistics
+from runtimemeasure.results.timeline import Path
 
 
 class PerStep:
-    """A step is settled once it has ended and the timer has no unfinished run in it. Until then it has a Tally."""
+    """A step is settled once it has ended and has no unfinished run of the timer. Before, it has a Tally."""
 
-    __slots__ = ("_parked", "_series", "_settled", "_spoilt_steps", "_step", "_sweep_at", "tally", "_timer")
+    __slots__ = (
+        "_parked",
+        "_path",
+        "_series",
+        "_settled",
+        "_spoilt_steps",
+        "_step",
+        "_sweep_at",
+        "_timer",
+        "tally",
+    )
 
-    def __init__(self, timer: Timer) -> None:
-        self._timer = timer
+    def __init__(self, timer: Timer, path: Path | None) -> None:
+        """With a `path`, it leaves its time in each step that may be among the slowest."""
+        self._timer, self._path = timer, path
         # The step of the latest run, which is nearly always the next run's too, and the other unsettled ones.
         self._step: Step | None = None
         self.tally = Tally()
@@ -27,7 +39,7 @@ class PerStep:
         self._spoilt_steps = 0
 
     def turn_to(self, step: Step, closed: int, batch: int) -> None:
-        """Make `tally` that step's. Steps up to `closed` have ended, and their runs come in order or are held."""
+        """Make `tally` that step's. Steps up to `closed` have ended; their runs come in order or are held."""
         latest = self._step
         if latest is step:
             return
@@ -55,6 +67,9 @@ class PerStep:
         if tally.spoilt:
             self._spoilt_steps += not step.cancelled
         elif not step.cancelled:
+            if not step.is_ordinary and self._path is not None:
+                step.times = step.times or {}
+                step.times[self._path] = tally.total_ms
             self._series.add(tally.total_ms, batch)
             try:
                 self._settled.add(tally)
@@ -63,9 +78,9 @@ class PerStep:
                 raise
         return True
 
-    def copy(self, closed: int = 0, with_settled: bool = True) -> PerStep:
+    def copy(self, closed: int = 0, with_settled: bool = True, with_path: bool = True) -> PerStep:
         """A copy in which the steps up to `closed` are settled, unless they are held."""
-        copy = PerStep(self._timer)
+        copy = PerStep(self._timer, self._path if with_path else None)
         copy._series, copy._spoilt_steps = self._series.copy(), self._spoilt_steps
         copy._settled.add(self._settled)
         copy._parked = {step: Tally().add(tally) for step, tally in self._parked.items()}
@@ -85,4 +100,6 @@ class PerStep:
         now = self if self.is_empty() else self.copy(closed)
         known = now._series.statistics()
         missed = max(0, steps - known.count - now._spoilt_steps)
-        return Statistics.merge((known, Statistics.zeros(missed))), now._settled.sums(known.total_ms, 0, on_host)
+        return Statistics.merge((known, Statistics.zeros(missed))), now._settled.sums(
+            known.total_ms, 0, on_host
+        )

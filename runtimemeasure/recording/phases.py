@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
+from operator import attrgetter
 from typing import NamedTuple
 
 from runtimemeasure.core.runs import Step
 from runtimemeasure.recording.series import Series
 
 _BATCH = 4096
+_ms_of = attrgetter("ms")
+SLOWEST = 10
 
 
 class Phases(NamedTuple):
@@ -29,6 +32,26 @@ class StepLog:
         self.outside_s = 0.0
         self.first_started = self.loop_started = math.inf
         self.ended = self.device_ended = -math.inf
+        # The same with the devices' work, for the steps that they are done with.
+        self.whole_steps = Series()
+        self.paced_steps = 0
+        self.paced_s = self.paced_outside_s = 0.0
+        self.slowest: list[Step] = []
+        self.slow_from_ms = -1.0
+
+    def add_paced(self, steps: int, seconds: float, outside_s: float) -> None:
+        self.paced_steps += steps
+        self.paced_s += seconds
+        self.paced_outside_s += outside_s
+
+    def add_whole(self, step: Step) -> None:
+        self.whole_steps.add(step.ms, _BATCH)
+        if step.is_ordinary or step.ms <= self.slow_from_ms:
+            step.is_ordinary, step.times = True, None
+            return
+        self.slowest = sorted([*self.slowest, step], key=_ms_of, reverse=True)[:SLOWEST]
+        if len(self.slowest) == SLOWEST:
+            self.slow_from_ms = self.slowest[-1].ms
 
     def add(self, step: Step) -> None:
         run = step.run

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import cast
@@ -23,12 +24,13 @@ class Replays:
         # What any manager's collection has found for this one.
         self.arrivals: deque[Callable[[], None]] = deque()
         collector.recorder.capture = self.capture
-        collector.sources.append(self.collect)
+        self.settled = math.inf
+        collector.sources.append(self)
 
     def capture(self, run: Run) -> None:
         assert run.span is not None
         clock = cast(CapturingClock, run.span.clock)
-        kind = run.node.path, bool(run.number), run.extra_calls, run.quantity
+        kind = run.node.path, run.numbered, run.extra_calls, run.quantity
         sink = self._sinks.get(kind) or _Sink(self, run, clock)
         around = run.parent.span if run.parent is not None else None
         is_inside = around is not None and around.clock.captures and around.clock.key == clock.key
@@ -82,7 +84,7 @@ class _Sink:
         for run.ms, run.covered_ms, began in replays:
             run.counted = False
             run.warmup = node.timer.serve_warmup(recorder.warmup_runs)
-            run.number = like.number and next(recorder.numbers)
+            run.numbered = like.numbered
             book.count([run])
             if began is not None and recorder.timeline:
                 book.place(run, self._track, began, run.ms)

@@ -23,17 +23,25 @@ def held_steps(collector: Collector) -> Counter[Timer]:
 
 
 def next_interval(collector: Collector, now: float) -> Book:
-    """A book that starts at `now`, with the sums of the steps that are not settled. Nothing is changed yet."""
-    old, closed = collector.book, collector.closed
+    """A book that starts at `now`, with the sums of the unsettled steps. Nothing is changed yet."""
+    old = collector.book
     book = _empty_book(collector, now)
     book.warned, book.unwarned = old.warned, old.unwarned
     for timer, held in held_steps(collector).items():
-        book.accounts[timer] = Account(collector.measured - held)
+        book.accounts[timer] = Account(collector.pace.measured if timer.late else collector.measured - held)
     for timer, account in old.accounts.items():
+        closed = collector.pace.closed if timer.late else collector.closed
         for ledger in account.ledgers:
-            if not ledger.per_step.is_empty() and not (rest := ledger.per_step.copy(closed, False)).is_empty():
+            if (
+                not ledger.per_step.is_empty()
+                and not (rest := ledger.per_step.copy(closed, False)).is_empty()
+            ):
                 book.ledger_of(ledger.node).per_step = rest
-        if account.per_step is not None and timer in book.accounts and book.accounts[timer].per_step is not None:
+        if (
+            account.per_step is not None
+            and timer in book.accounts
+            and book.accounts[timer].per_step is not None
+        ):
             book.accounts[timer].per_step = account.per_step.copy(closed, False)
     return book
 
@@ -45,8 +53,8 @@ def _empty_book(collector: Collector, now: float) -> Book:
     warmed_up = [timer for timer in timers if timer.warmups_served][-paths.PATH_LIMIT :]
     kept = [timer for timer in timers if timer.definition or timer.captured] + warmed_up
     log = StepLog(now if recorder.enabled or old.log.origin is not None else None)
-    book = Book(Tree({timer.name: timer for timer in kept}), log, collector.measured)
-    book.closed = old.closed
+    book = Book(Tree({timer.name: timer for timer in kept}), log, collector.measured, collector.pace.measured)
+    book.closed, book.late_closed = old.closed, old.late_closed
     book.timeline = TimelineRecorder() if recorder.timeline else None
     return book
 
@@ -67,6 +75,8 @@ def turn_to(collector: Collector, book: Book) -> None:
 def reset_all(collector: Collector) -> None:
     _forget_unfinished(collector, None)
     book = _empty_book(collector, native.now())
+    book.late_steps_before = collector.measured
+    collector.pace.forget_until(collector.closed)
     for timer in collector.book.tree.timers.copy().values():
         timer.backend = timer.backend if timer.captured else None
     turn_to(collector, book)
@@ -80,7 +90,8 @@ def reset_name(collector: Collector, name: str) -> None:
     account = book.accounts.setdefault(timer, Account(0))
     for ledger in account.ledgers:
         ledger.clear()
-    account.per_step = account.ledgers[0].per_step.copy() if account.per_step else None
+    account.per_step = account.ledgers[0].per_step.copy(0, True, False) if account.per_step else None
+    account.busy = None
     account.steps_before = collector.measured
     book.unwarned = {key: who for key, who in book.unwarned.items() if who != name}
     book.warned = {key for key in book.warned if key[0] != name}

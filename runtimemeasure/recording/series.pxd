@@ -7,3 +7,11 @@ cdef class Series:
     cdef double[::1] values
     cdef add(self, double ms, Py_ssize_t batch)
     cdef make_room(self, Py_ssize_t batch)
+
+@cython.final
+cdef class Numbered:
+    cdef readonly Py_ssize_t size
+    cdef Py_ssize_t _room
+    cdef double[::1] _values
+    @cython.locals(size=Py_ssize_t)
+    cdef add(self, double started, double ms)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import itertools
-from array import array
+from typing import Any
 
 import numpy as np
 
-from runtimemeasure.results.statistics import NO_VALUES, Statistics
+from runtimemeasure.results.statistics import NO_VALUES, Floats, Statistics
 
 _FIRST_ROOM = 16
 _stagger = itertools.count(0, 397)
@@ -15,6 +15,7 @@ _stagger = itertools.count(0, 397)
 
 class Series:
     __slots__ = ("_folded", "room", "size", "values")
+    values: Any
 
     def __init__(self) -> None:
         self._folded = NO_VALUES
@@ -36,10 +37,7 @@ class Series:
         # Timers that run together must not all fill a batch in the same call.
         room = max(_FIRST_ROOM, 4 * self.room)
         room = room if room < batch else batch + next(_stagger) % batch
-        values = array("d", bytes(8 * room))
-        if size:
-            memoryview(values)[:size] = memoryview(self.values)[:size]
-        self.values, self.room = values, room
+        self.values, self.room = _enlarged(self.values if size else None, size, room), room
 
     def statistics(self) -> Statistics:
         if not self.size:
@@ -50,3 +48,31 @@ class Series:
         copy = Series()
         copy._folded = self.statistics()
         return copy
+
+
+class Numbered:
+    """The start and the duration of each numbered run."""
+
+    __slots__ = ("_room", "_values", "size")
+    _values: Any
+
+    def __init__(self) -> None:
+        self.size = self._room = 0
+
+    def add(self, started: float, ms: float) -> None:
+        size = self.size
+        if size == self._room:
+            room = max(_FIRST_ROOM, 2 * size)
+            self._values, self._room = _enlarged(self._values if size else None, size, room), room
+        self._values[size], self._values[size + 1] = started, ms
+        self.size = size + 2
+
+    def pairs(self) -> Floats:
+        return np.frombuffer(self._values if self.size else b"", count=self.size).reshape(-1, 2)
+
+
+def _enlarged(values: Any, size: int, room: int) -> Any:
+    enlarged = np.empty(room).data
+    if size:
+        enlarged[:size] = memoryview(values)[:size]
+    return enlarged

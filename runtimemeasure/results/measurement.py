@@ -26,6 +26,33 @@ class Sums(NamedTuple):
 
 NO_SUMS = Sums()
 
+# A device that reaches a mark this much later than it was queued had work to do first.
+LAG_S = 1e-4
+
+
+class Lags(NamedTuple):
+    """Of a sample of a timer's runs: in how many the device was behind the host, and by how much."""
+
+    samples: int = 0
+    behind_at_start: int = 0
+    behind_at_stop: int = 0
+    # Never behind, yet still at work at the stop or too soon done for the host to have waited for it.
+    kept_up: int = 0
+    stop_ms: float = 0.0
+
+    def plus(self, start_s: float, stop_s: float, was_busy: bool, run_ms: float) -> Lags:
+        if min(start_s, stop_s) < -LAG_S:  # The two clocks are not lined up yet.
+            return self
+        kept_up = max(start_s, stop_s) <= LAG_S and (was_busy or run_ms / 1e3 <= LAG_S / 2)
+        return self.add([self, Lags(1, start_s > LAG_S, stop_s > LAG_S, kept_up, max(0.0, stop_s) * 1e3)])
+
+    @classmethod
+    def add(cls, parts: Sequence[Lags]) -> Lags:
+        return cls(*map(sum, zip(*parts, strict=True)))
+
+
+NO_LAGS = Lags()
+
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class RuntimeMeasurement:
@@ -51,6 +78,12 @@ class RuntimeMeasurement:
     per_step: Statistics = NO_VALUES
     # The part of the sums that comes from runs in measured steps.
     in_steps: Sums = NO_SUMS
+    # Whether it stands for commands or calls that the program does not time itself.
+    automatic: bool = False
+    busy_ms: float = math.nan
+    lags: Lags = NO_LAGS
+    # What a share adds to its total: an estimate for unmeasured steps, less the warm-up inside it.
+    unsteady_ms: float = 0.0
     # After a merge: (rank, total_ms) for each rank that has a run.
     rank_totals: tuple[tuple[int, float], ...] = ()
 
@@ -61,6 +94,11 @@ class RuntimeMeasurement:
     @property
     def total_ms(self) -> float:
         return self.runs.total_ms
+
+    @property
+    def steady_ms(self) -> float:
+        """What shares are taken from. It covers the same steps for a timer in a loop as for one around it."""
+        return max(0.0, self.total_ms + self.unsteady_ms)
 
     @property
     def mean_ms(self) -> float:
@@ -143,4 +181,8 @@ def pool(parts: Sequence[RuntimeMeasurement]) -> RuntimeMeasurement:
         warmup_count=sum([part.warmup_count for part in parts]),
         per_step=Statistics.merge([part.per_step for part in parts]),
         in_steps=Sums.add([part.in_steps for part in parts]),
+        automatic=any([part.automatic for part in parts]),
+        busy_ms=sum([part.busy_ms for part in parts if part.count] or [math.nan]),
+        lags=Lags.add([part.lags for part in parts]),
+        unsteady_ms=sum([part.unsteady_ms for part in parts]),
     )

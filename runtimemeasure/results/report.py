@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -61,6 +62,21 @@ class Span(NamedTuple):
     end_s: float
 
 
+class Paced(NamedTuple):
+    """The loop's steps, measured or not, that the devices too are done with, and their wall time."""
+
+    steps: int = 0
+    ms: float = 0.0
+    # Of which the host was paused or between steps, and the devices had nothing to do.
+    outside_ms: float = 0.0
+
+
+class SlowStep(NamedTuple):
+    index: int  # type: ignore[assignment]
+    ms: float
+    times: Mapping[Path, float]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Report(Mapping[str, RuntimeMeasurement]):
     """A read-only mapping from each name to its measurement, with the call tree, steps and phases.
@@ -95,6 +111,16 @@ class Report(Mapping[str, RuntimeMeasurement]):
     spans: tuple[Span, ...] = ()
     # Whether the process started workers whose runs are in no report.
     has_unsaved_workers: bool = False
+    # None in a report of format 1.
+    paced: Paced | None = None
+    # Like `steps`, with the devices' work.
+    whole_steps: Statistics = NO_VALUES
+    slowest_steps: tuple[SlowStep, ...] = ()
+    # The time during which any command was executing: in all, and of those launched in measured steps.
+    busy_ms: float = math.nan
+    busy_in_steps_ms: float = math.nan
+    # Sentences on what could not be measured.
+    notices: tuple[str, ...] = ()
 
     def __getitem__(self, name: str) -> RuntimeMeasurement:
         return self.by_name[name]

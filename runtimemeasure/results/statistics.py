@@ -32,13 +32,15 @@ class Histogram:
     @classmethod
     def of(cls, values: Floats, others: Iterable[Histogram] = ()) -> Histogram:
         """Bin `values`, and add the counts of `others`."""
-        bins = np.floor(np.log(values[values > 0]) * _BINS_PER_LOG).astype(np.int64)
+        logs = np.log(values if values.min(initial=1) > 0 else values[values > 0])
+        logs *= _BINS_PER_LOG
+        bins = np.floor(logs, out=logs).astype(np.int64)
         weights = None
         if others := list(others):
             weights = np.concatenate([np.ones(len(bins)), *(other.counts for other in others)])
             bins = np.concatenate([bins, *(other.bins for other in others)])
         lowest = bins.min() if len(bins) else 0
-        counts = np.bincount(bins - lowest, weights)
+        counts = np.bincount(np.subtract(bins, lowest, out=bins), weights)
         occupied = counts.nonzero()[0]
         return cls((occupied + lowest).astype(np.int32), counts[occupied].astype(np.int64))
 
@@ -58,18 +60,20 @@ class Statistics:
     @classmethod
     def of(cls, durations_ms: ArrayLike) -> Statistics:
         """Summarise finite, non-negative durations."""
-        values = np.array(durations_ms, dtype=np.float64)
+        values = np.asarray(durations_ms, dtype=np.float64)
         if not (count := len(values)):
             return NO_VALUES
         total = float(values.sum())
         deviations = values - total / count
-        values.flags.writeable = False
+        if count <= EXACT_LIMIT:
+            values = values.copy()
+            values.flags.writeable = False
         return cls(
             count,
             total,
             float(values.min()),
             float(values.max()),
-            float((deviations * deviations).sum()),
+            float(np.square(deviations, out=deviations).sum()),
             values if count <= EXACT_LIMIT else Histogram.of(values),
         )
 

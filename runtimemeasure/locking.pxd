@@ -1,0 +1,5 @@
+cimport cython
+
+@cython.final
+cdef class Lock:
+    cdef object _lock

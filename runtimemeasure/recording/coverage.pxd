@@ -1,0 +1,10 @@
+cimport cython
+
+cdef Py_ssize_t _REMEMBERED
+
+@cython.final
+cdef class Coverage:
+    cdef readonly double total_s
+    cdef public bint is_partial
+    cdef list _bounds
+    cpdef add(self, double start, double end)
