@@ -31,6 +31,9 @@ from runtimemeasure.results.measurement import RuntimeMeasurement
 from runtimemeasure.results.metadata import checked_metadata
 from runtimemeasure.results.report import ReadOnly, Report
 
+if TYPE_CHECKING:
+    from runtimemeasure.recording.intervals import Interval
+
 T = TypeVar("T")
 
 # More than any program has, and within the core's integers.
@@ -174,6 +177,7 @@ class RuntimeMeasurementsManager(Timers):
         fence: bool | None = None,
         verbose: bool | None = None,
         nvtx: bool | None = None,
+        kernels: bool | None = None,
     ) -> None:
         """Change the settings that are named. All start at 0 or off."""
         counts = {"warmup_runs": warmup_runs, "warmup_steps": warmup_steps}
@@ -198,6 +202,10 @@ class RuntimeMeasurementsManager(Timers):
             self._recorder.due = 0.0
 
         self._exclusively(change)
+        if kernels is not None:
+            from runtimemeasure.integrations.kernels import time_kernels
+
+            time_kernels(self, bool(kernels))
 
     def define(
         self,
@@ -275,16 +283,13 @@ class RuntimeMeasurementsManager(Timers):
         collector = self._collector
         # Warnings come first, so that one raised as an error loses nothing to a reset.
         catch_up(collector, self._replays, name, checked_timeout(timeout))
-        header = {} if name is not None else machine.describe()
         handed_over = None
 
         def snapshot() -> Report:
             nonlocal handed_over
             now = native.now()
             report = Snapshot(collector, name, reset).report(now)
-            report = replace(
-                report, user_metadata=ReadOnly(self._metadata), machine=ReadOnly(header), recorder_id=self._id
-            )
+            report = report if name is not None else self._with_header(report)
             if reset:
                 handed_over = collector.book
                 resetting.turn_to(collector, resetting.next_interval(collector, now))
@@ -296,6 +301,10 @@ class RuntimeMeasurementsManager(Timers):
             if (book := handed_over) is not None:  # The report never reached its caller.
                 collector.lock.call(lambda: resetting.turn_to(collector, book))
             raise
+
+    def _with_header(self, report: Report) -> Report:
+        header = {"user_metadata": ReadOnly(self._metadata), "machine": ReadOnly(machine.describe())}
+        return replace(report, **header, recorder_id=self._id)  # type: ignore[arg-type]
 
     def get_timing(self, name: str, *, timeout: float | None = DEFAULT_TIMEOUT_S) -> RuntimeMeasurement:
         """A snapshot of one timer, after waiting for its runs."""
@@ -314,11 +323,27 @@ class RuntimeMeasurementsManager(Timers):
 
         print_measurement(self._read(timeout, checked_name(name)), name, file)
 
-    def print_all(self, *, file: TextIO | None = None, timeout: float | None = DEFAULT_TIMEOUT_S) -> None:
-        """Print the table."""
+    def print_all(
+        self,
+        sort: str | None = None,
+        top: int | None = None,
+        flat: bool = False,
+        *,
+        file: TextIO | None = None,
+        timeout: float | None = DEFAULT_TIMEOUT_S,
+    ) -> None:
+        """Print the table: sorted by a column, with `top` rows under each parent, or `flat` by name."""
         from runtimemeasure.formats.text import print_report
 
-        print_report(self.report(timeout=timeout), file)
+        print_report(self.report(timeout=timeout), file, sort=sort, top=top, flat=flat)
+
+    def on_interval(
+        self, callback: Callable[[Report], object], *, steps: int | None = None, seconds: float | None = None
+    ) -> Interval:
+        """Call `callback` with what has finished since its last call, every so many steps or seconds."""
+        from runtimemeasure.recording.intervals import Interval
+
+        return Interval(self._collector, self._with_header, callback, steps, seconds)
 
     def reset(self, name: str | None = None) -> None:
         """Forget the finished and pending runs of one timer, or of all."""

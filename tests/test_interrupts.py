@@ -11,6 +11,8 @@ from figures import near, spend
 from interleaving import ctrl_c, run_with_break_in
 from rigs import enabled_manager
 
+from runtimemeasure.native import IS_COMPILED
+
 pytestmark = [
     pytest.mark.filterwarnings("ignore::runtimemeasure.TimerWarning"),
     # The default method needs SIGALRM for itself.

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import functools
-import time
 import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from runtimemeasure import cpu_driver
+from runtimemeasure import cpu_driver, native
 from runtimemeasure.backends.registry import CUDA, OPENCL
 from runtimemeasure.errors import without_warnings
 from runtimemeasure.formats.units import bare_duration
@@ -129,8 +128,8 @@ def _takes_long_enough(command: Command, rounds: int) -> bool:
 def _attempt(command: Command, rounds: int) -> tuple[float, Report]:
     manager = RuntimeMeasurementsManager.isolated()
     manager.enable()
-    began = time.perf_counter()
+    began = native.now()
     command(manager, rounds)
-    host_ms = (time.perf_counter() - began) * 1e3
+    host_ms = (native.now() - began) * 1e3
     with without_warnings():
         return host_ms, manager.report()

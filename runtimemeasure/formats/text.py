@@ -35,7 +35,14 @@ def write(report: Report, file: TextIO) -> None:
     file.write(render(report) + "\n")
 
 
-def print_report(report: Report, file: TextIO | None = None) -> None:
+def print_report(
+    report: Report,
+    file: TextIO | None = None,
+    *,
+    sort: str | None = None,
+    top: int | None = None,
+    flat: bool = False,
+) -> None:
     print_document(describe(report), file)
 
 
