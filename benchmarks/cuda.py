@@ -93,9 +93,11 @@ def regions(us):
         "floor: two events, never read": bare_events(2),
         "floor: one event, never read": bare_events(1),
     }
-    added = compare(f"CUDA, {us} us kernel", untimed, methods, count=8000, rounds=5 if us < 100 else 3)
+    added = compare(f"CUDA, {us} us kernel", untimed, methods, count=8000, rounds={2: 15, 20: 5, 100: 1}[us])
     synchronised, afresh, plain, staged, sample, *_ = added.values()
-    if us in (20, 100):
+    if us == 2:
+        target("start and stop / the better of the others", plain / min(synchronised, afresh), 1 / 2)
+    else:
         target("start and stop / synchronising", plain / synchronised, 1 / 3)
         target("start and stop / fresh events", plain / afresh, 1)
         target("next / fresh events", staged / afresh, 1 / 2)
@@ -157,7 +159,7 @@ def graphs(title, layers, apart):
         "floor: as many empty kernels": replaying(empty_kernels),
     }
     untimed = replaying(lambda _: kernel())
-    added = compare(f"CUDA graph, {title}", untimed, methods, count=10_000, rounds=3, regions_each=layers)
+    added = compare(f"CUDA graph, {title}", untimed, methods, count=4000, rounds=3, regions_each=layers)
     nodes, every_replay, _, _ = added.values()
     target("ours / external nodes", every_replay / nodes, 1 / 2)
 

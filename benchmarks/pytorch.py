@@ -1,4 +1,4 @@
-"""A timer around each layer of a transformer."""
+"""A timer around each layer of a transformer, and around one tiny kernel."""
 
 import importlib.util
 import time
@@ -34,15 +34,19 @@ class BareBlock:
         return list(map(runtime.eventElapsedTime, self.events[::2], self.events[1::2]))
 
 
-def transformer(torch, batch, length, dtype="bfloat16", rounds=150):
+def transformer(torch, batch, length, dtype="bfloat16", rounds=100):
+    place = {"device": "cuda", "dtype": getattr(torch, dtype)}
     layers = [
-        torch.nn.TransformerEncoderLayer(
-            1024, 16, 4096, batch_first=True, device="cuda", dtype=getattr(torch, dtype)
-        )
-        for _ in range(LAYERS)
+        torch.nn.TransformerEncoderLayer(1024, 16, 4096, batch_first=True, **place) for _ in range(LAYERS)
     ]
-    named = [(f"layer {index}", layer.eval()) for index, layer in enumerate(layers)]
-    x = torch.randn(batch, length, 1024, device="cuda", dtype=getattr(torch, dtype))
+    title = f"Transformer layer, {batch} x {length} x 1024, {dtype}"
+    around_each(
+        torch, title, [layer.eval() for layer in layers], torch.randn(batch, length, 1024, **place), rounds
+    )
+
+
+def around_each(torch, title, layers, x, rounds):
+    named = [(f"layer {index}", layer) for index, layer in enumerate(layers)]
     manager, staged, finish = enabled_manager(), enabled_manager(), torch.cuda.synchronize
     pairs, block = [], BareBlock(torch)
     pool = [runtime.eventCreate() for _ in range(2 * PASSES)]
@@ -120,7 +124,7 @@ def transformer(torch, batch, length, dtype="bfloat16", rounds=150):
     }
     with torch.no_grad():
         *others, blocks, chained, _, _, _ = compare(
-            f"Transformer layer, {batch} x {length} x 1024, {dtype}",
+            title,
             untimed,
             methods,
             count=PASSES,
@@ -142,5 +146,7 @@ def main():
     import torch
 
     transformer(torch, 1, 128)
-    transformer(torch, 8, 512)
-    transformer(torch, 1, 128, "float32", rounds=60)
+    transformer(torch, 4, 256, rounds=60)
+    transformer(torch, 8, 512, rounds=40)
+    transformer(torch, 1, 128, "float32", rounds=40)
+    around_each(torch, "One tiny PyTorch kernel", [torch.relu] * LAYERS, torch.ones(64, device="cuda"), 500)

@@ -87,13 +87,13 @@ class RuntimeMeasurementsManager(Timers):
     def _begin_collecting(self) -> None:
         self._id = os.urandom(16).hex()
         self._collector = Collector(self._recorder)
-        self._replays = Replays(self._collector)
+        Replays(self._collector)
 
     def _start_afresh_in_child(self) -> None:
         """A forked child keeps the settings and definitions, and none of its parent's runs."""
         recorder = self._recorder
         # The parent's events never finish here, and freeing one can block.
-        keep_forever((self._collector, self._replays, recorder.lanes, recorder.queued))
+        keep_forever((self._collector, recorder.lanes, recorder.queued))
         # Ending what the parent had begun is no misuse.
         self._steps.skipped |= recorder.step is not None
         self._paused_in_parent |= any(lane.pauses for lane in recorder.lanes.all.values())
@@ -282,7 +282,7 @@ class RuntimeMeasurementsManager(Timers):
     def _read(self, timeout: float | None, name: str | None, reset: bool = False) -> Report:
         collector = self._collector
         # Warnings come first, so that one raised as an error loses nothing to a reset.
-        catch_up(collector, self._replays, name, checked_timeout(timeout))
+        catch_up(collector, name, checked_timeout(timeout))
         handed_over = None
 
         def snapshot() -> Report:
@@ -347,6 +347,7 @@ class RuntimeMeasurementsManager(Timers):
 
     def reset(self, name: str | None = None) -> None:
         """Forget the finished and pending runs of one timer, or of all."""
+        self._recorder.forget_launches(name and checked_name(name))
         if name is None:
             self._exclusively(lambda: resetting.reset_all(self._collector))
             self._steps.in_loop = False

@@ -56,7 +56,7 @@ def _clock_of(on: object) -> Clock | None:
     pyopencl = sys.modules.get("pyopencl")
     if pyopencl and isinstance(on, pyopencl.CommandQueue):
         return OPENCL.clock_for(on)
-    if isinstance(on, int) or hasattr(on, "__cuda_stream__"):
+    if isinstance(on, int) or hasattr(on, "__cuda_stream__") or type(on).__name__.endswith("Stream"):
         return CUDA.clock_for(on)
     raise TimerError(
         f"A stopwatch runs on the host (None), an OpenCL queue or a CUDA stream; got {on!r:.80}."

@@ -13,7 +13,6 @@ if importlib.util.find_spec("cupy") is None:
     sys.path.append(str(Path(__file__).with_name("fake_cuda")))
 
 import cupy
-from cuda.bindings import driver
 from cupy.cuda import Stream, runtime
 
 IS_FAKE = cupy.__version__ == "fake"
@@ -78,8 +77,12 @@ def capture(stream):
 
 
 def captured_nodes(stream):
-    graph = driver.cuStreamGetCaptureInfo(stream.ptr)[3]
-    return driver.cuGraphGetNodes(graph)[-1]
+    from runtimemeasure.backends.cuda.driver import call
+
+    status, capture, graph, nodes, count = (ctypes.c_size_t() for _ in range(5))
+    call("cuStreamGetCaptureInfo_v2", stream.ptr, *map(ctypes.byref, (status, capture, graph, nodes, count)))
+    call("cuGraphGetNodes", graph.value, 0, ctypes.byref(count))
+    return count.value
 
 
 def replay(graphs, stream, times=1):

@@ -16,7 +16,6 @@ from interleaving import ctrl_c, run_with_break_in, run_with_thread_switch, thre
 from rigs import SLACK, CudaRig, enabled_manager, own_ms
 
 from runtimemeasure import TimerError
-from runtimemeasure.backends.cuda_device import device_at
 from runtimemeasure.recording import collector
 
 
@@ -197,10 +196,14 @@ def test_no_run_is_lost_or_counted_twice_wherever_ctrl_c_lands(device):
 def events_in_use():
     from fake_gpu import events
 
+    from runtimemeasure.backends.cuda.contexts import primary
+
     gc.collect()
-    free = device_at(0).free
+    free = primary(0).free
     assert len(set(free)) == len(free)
-    return sum(event.device == 0 for event in events.values()) - len(free)
+    # Anchors, which line the clocks up, go to a stream of their own.
+    pooled = [event for event in events.values() if event.stream != primary(0).idle_stream()]
+    return sum(event.device == 0 for event in pooled) - len(free)
 
 
 @pytest.mark.usefixtures("frequent_collections")

@@ -1,5 +1,6 @@
 """CUDA streams, threads, faults and several GPUs."""
 
+import ctypes
 import gc
 import sys
 import types
@@ -8,12 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from cuda_tools import IS_FAKE, Stream, gate, new_stream, runtime, spin
+from cuda_tools import IS_FAKE, Stream, capture, gate, new_stream, replay, runtime, spin
 from rigs import enabled_manager
 from subprocesses import run_python
 
-from runtimemeasure import TimerError, TimerWarning
-from runtimemeasure.backends import cuda, cuda_device, cuda_streams
+from runtimemeasure import Stopwatch, TimerError, TimerWarning
+from runtimemeasure.backends.cuda import clocks, contexts, streams
 
 fake_only = pytest.mark.skipif(not IS_FAKE, reason="needs the fake runtime")
 
@@ -72,12 +73,11 @@ def test_next_follows_a_change_of_current_stream(manager):
 
 def test_pytorchs_current_stream_wins_only_where_cupy_has_none(manager, monkeypatch):
     theirs, ours = new_stream(), new_stream()
-    torch = types.SimpleNamespace(
-        cuda=types.SimpleNamespace(is_initialized=lambda: True),
-        _C=types.SimpleNamespace(_cuda_getCurrentRawStream=lambda device: theirs.ptr),
+    monkeypatch.setitem(sys.modules, "torch.cuda", types.SimpleNamespace(_initialized=True))
+    monkeypatch.setitem(
+        sys.modules, "torch._C", types.SimpleNamespace(_cuda_getCurrentRawStream=lambda _: theirs.ptr)
     )
-    monkeypatch.setitem(sys.modules, "torch", torch)
-    monkeypatch.setattr(cuda, "_torch_stream", cuda._look_for_torch)
+    monkeypatch.setattr(streams, "of_torch", streams._look_for_torch)
     with manager.cuda_timer("torch"):
         spin(20, theirs)
     with ours, manager.cuda_timer("cupy"):
@@ -107,9 +107,112 @@ def test_a_per_thread_stream_cannot_be_stopped_from_another_thread(manager):
         assert manager.get_timing("job").dropped == 1
 
 
-def test_the_driver_says_which_device_a_raw_stream_is_on():
+@pytest.mark.parametrize(
+    "attributes",
+    [lambda h: {"cuda_stream": h}, lambda h: {"ptr": h}, lambda h: {"handle": ctypes.c_void_p(h)}],
+    ids=["PyTorch 2.9", "CuPy 13", "an older Numba"],
+)
+def test_a_stream_without_the_protocol_is_timed(manager, attributes):
     stream = new_stream()
-    assert cuda_streams.ask_driver_for_device(stream.ptr) == runtime.getDevice() == 0
+    older = type("Stream", (), attributes(stream.ptr))()
+    stopwatch = Stopwatch(on=older)
+    with manager.cuda_timer("job", older):
+        spin(20, stream)
+    assert min(manager.get_timing("job").total_ms, stopwatch.stop()) >= 19.9
+    with pytest.raises(TimerError, match="Pass a CUDA stream"):
+        manager.start_cuda_timer("job", type("Array", (), attributes(stream.ptr))())
+
+
+def test_a_thread_with_no_context_is_timed_and_left_without_one(manager):
+    stream = new_stream()
+
+    def work():
+        for target in (stream, None):
+            with manager.cuda_timer("job", target):
+                pass
+        return contexts.has_current()
+
+    with ThreadPoolExecutor(1) as pool:
+        assert not pool.submit(work).result()
+    assert manager.get_timing("job").count == 2
+
+
+@fake_only
+def test_timing_another_gpu_makes_no_context_on_the_first():
+    result = run_python("""
+        import threading
+        from cuda_tools import new_stream, runtime
+        import fake_gpu
+        from runtimemeasure import manager
+
+        manager.enable()
+        runtime.setDevice(1)
+        stream = new_stream()
+
+        def work():
+            with manager.cuda_timer("named", stream), manager.cuda_timer("default"):
+                pass
+
+        (thread := threading.Thread(target=work)).start()
+        thread.join()
+        print([m.count for m in manager.report().values()], list(fake_gpu.contexts))
+    """)
+    assert result.stdout == "[1, 1] [1]\n", result.stderr
+
+
+def test_timers_outlive_a_device_reset():
+    result = run_python("""
+        import os, cuda_tools
+        from runtimemeasure import manager
+        from runtimemeasure.backends.cuda.driver import call
+
+        manager.enable()
+        stream = cuda_tools.new_stream()
+        with cuda_tools.capture(stream) as graph, manager.cuda_timer("captured"):
+            cuda_tools.spin(0.01)
+        cuda_tools.replay(graph, stream)
+        for _ in manager.steps(range(9)):
+            with manager.cuda_timer("before"):
+                pass
+        manager.report()
+        manager.start_cuda_timer("across")
+        call("cuDevicePrimaryCtxReset_v2", 0)
+        manager.stop_cuda_timer("across")
+        for _ in manager.steps(range(9)):
+            with manager.cuda_timer("after"):
+                pass
+        print({m.name: (m.count, m.dropped) for m in manager.report().values()}, flush=True)
+        os._exit(0)
+    """)
+    counts = {"captured": (1, 0), "before": (9, 0), "across": (0, 1), "after": (9, 0)}
+    assert result.stdout == f"{counts}\n", result.stderr
+    assert "context was reset" in result.stderr
+
+
+def test_the_query_that_flushes_on_windows_leaves_a_capture_whole(manager, monkeypatch):
+    monkeypatch.setattr(clocks, "MUST_QUERY", True)
+    stream, other = new_stream(), new_stream()
+    with gate(other), capture(stream) as graph:
+        spin(0.01)
+        with manager.cuda_timer("job", other):
+            pass
+        assert manager.get_timing("job", timeout=0).pending == 1
+    replay(graph, stream)
+    assert manager.get_timing("job").count == 1
+
+
+def test_lags_tell_a_device_that_is_behind_from_one_that_was_waited_for(manager):
+    stream = new_stream()
+    for name in ("first", "behind", "waited for"):
+        for _ in range(9):
+            with manager.cuda_timer(name, stream):
+                spin(20, stream)
+                if name != "behind":
+                    stream.synchronize()
+        stream.synchronize()
+    behind, waited = (manager.get_timing(name).lags for name in ("behind", "waited for"))
+    assert min(behind.behind_at_stop, waited.samples - waited.behind_at_stop) >= 5
+    assert behind.kept_up == waited.kept_up == 0
 
 
 def test_a_fault_keeps_finished_runs_and_the_programs_own_exit():
@@ -145,20 +248,22 @@ def test_a_fault_keeps_finished_runs_and_the_programs_own_exit():
     """)
     rows = [("host", 1, 0, 0), ("good", 1, 0, 0), ("bad", 0, 1, 0), ("after", 0, 2, 0)]
     assert (result.returncode, result.stdout) == (7, f"700 None\n{rows}\n"), result.stderr
-    assert "cudaErrorIllegalAddress" in result.stderr
+    assert "CUDA_ERROR_ILLEGAL_ADDRESS" in result.stderr
     assert "Traceback" not in result.stderr
 
 
-def test_a_missing_cupy_is_an_error_that_names_it():
+def test_a_missing_driver_is_an_error_that_names_it():
     result = run_python("""
-        import sys
-        sys.modules["cupy"] = None
+        import ctypes
         from runtimemeasure import manager
+        ctypes.CDLL = lambda name, load=ctypes.CDLL: load("missing " + name)
         manager.enable()
+        with manager.paused(), manager.cuda_timer("skipped"):
+            pass
         manager.start_cuda_timer("job")
     """)
     assert "TimerError: Timer 'job'" in result.stderr
-    assert "cupy-cuda13x" in result.stderr
+    assert "NVIDIA's driver" in result.stderr
 
 
 @fake_only
@@ -172,8 +277,8 @@ def test_events_are_pooled_and_stages_share_them(manager):
             stage.next("b")
             stage.next("c")
     assert manager.report()["c"].count == 500
-    assert calls["eventRecord"] == 500 * 4
-    assert calls["eventCreate"] < 100
+    assert 500 * 4 <= calls["cuEventRecord"] < 500 * 4 + 20  # A few are anchors.
+    assert calls["cuEventCreate"] < 100
 
 
 @fake_only
@@ -259,7 +364,7 @@ def test_a_read_straight_after_a_faulting_launch_returns():
 
 
 def test_the_timeline_stays_aligned_through_many_anchors(manager, monkeypatch):
-    monkeypatch.setattr(cuda_device, "REALIGN_S", 0.001)
+    monkeypatch.setattr(contexts, "REALIGN_S", 0.001)
     manager.configure(timeline=True)
     stream = new_stream()
     for _ in range(100):

@@ -2,4 +2,5 @@ cimport cython
 
 @cython.final
 cdef class Backend:
-    cdef readonly object name, word, package, install, clock_for, clock_for_event
+    cdef readonly object name, word, package
+    cdef public object clock_for, clock_for_event, is_capturing

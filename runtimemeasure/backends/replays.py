@@ -2,42 +2,57 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from typing import Protocol
+from collections import deque
+from typing import Any, NamedTuple, Protocol
 
 from runtimemeasure.backends.clock import Clock, Mark
-from runtimemeasure.results.statistics import Floats
+from runtimemeasure.results.statistics import Integers
 
 
-class ReplaySink(Protocol):
-    """Takes the replays of a captured timer."""
+class Arrival(NamedTuple):
+    """Entries in the order in which a device logged them, after any that were overwritten."""
 
-    def receive(self, durations_ms: Floats, covered_ms: Floats, host_times: Floats | None) -> None: ...
+    source: object
+    first: int  # The number of the first entry among all of its source's.
+    # Kind, start, duration and covered time, in ns. A boundary has its number in place of the last.
+    # A duration of -1 says that two instances of the region ran at once.
+    entries: Integers
+    losses: dict[int, int]  # By kind.
+    offset_ns: int | None  # From the device's clock to the host's.
 
-    def lose(self, count: int, cause: str) -> None: ...
+
+class Reader(Protocol):
+    arrivals: deque[Arrival]
 
 
 class ReplayLog(Protocol):
-    """Where the device leaves its replays."""
+    """Where a device leaves one reader's replays, and the boundaries between them."""
 
-    # How many have been collected.
-    taken: int
-
-    def align(self) -> None: ...
-
-    def collect(self, everything: bool) -> bool: ...
-
-
-class CapturingClock(Clock, ABC):
     @property
-    @abstractmethod
-    def log(self) -> ReplayLog: ...
+    def source(self) -> object: ...
 
-    @abstractmethod
-    def close(self, start: Mark, sink: ReplaySink, parent: Mark | None) -> None:
+    def new_kind(self) -> int: ...
+
+    def collect(self, everything: bool) -> bool:
+        """Give the reader all the entries, or a batch. Say whether more are waiting."""
+
+    def has_failed(self) -> bool:
+        """Whether the device will log nothing more."""
+
+    def is_used_by_thread(self) -> bool: ...
+
+    def likely_streams(self, timed: list[Clock]) -> tuple[list[Clock], list[Clock]]:
+        """This thread's streams, given those with an open timer; and where replays may be launched."""
+
+    def mark_boundary(self, clock: Clock, kind: int) -> None:
+        """Queue an entry of `kind`."""
+
+
+class CapturingClock(Clock):
+    def log_for(self, logs: dict[object, Any], reader: Reader) -> ReplayLog:
+        """The reader's log for this stream's device, which is kept in `logs`."""
+        raise NotImplementedError
+
+    def close(self, start: Mark, kind: int, parent: Mark | None) -> None:
         """End a region inside `parent`'s."""
-
-    @staticmethod
-    @abstractmethod
-    def likely_streams() -> list[Clock]:
-        """The streams where replays are probably running. The host cannot know."""
+        raise NotImplementedError

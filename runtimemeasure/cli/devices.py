@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, TypeVar
 
+from runtimemeasure import native
 from runtimemeasure.cli import probes
 from runtimemeasure.cli.errors import plain_errors
 from runtimemeasure.formats.tables import Document
 from runtimemeasure.formats.text import print_document
+from runtimemeasure.version import VERSION
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -33,6 +35,7 @@ def devices() -> int:
 
 
 def _documents() -> Iterator[Document]:
+    yield Document(f"runtimemeasure {VERSION}", [("build", native.BUILD)])
     for backend, find in (("OpenCL", probes.opencl_devices), ("CUDA", probes.cuda_devices)):
         try:
             found = call_apart(find) or ["No device was found."]

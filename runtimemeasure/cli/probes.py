@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from runtimemeasure import cpu_driver, native
-from runtimemeasure.backends.registry import CUDA, OPENCL
+from runtimemeasure.backends.registry import OPENCL
 from runtimemeasure.errors import without_warnings
 from runtimemeasure.formats.units import bare_duration
 from runtimemeasure.manager import RuntimeMeasurementsManager
@@ -44,7 +44,7 @@ class Device(NamedTuple):
 def opencl_devices() -> list[Device | str]:
     """Each device, or what is wrong with a platform that has none."""
     cpu_driver.expose()
-    cl = require(OPENCL.package, "This check", OPENCL.install)
+    cl = require(OPENCL.package, "This check", OPENCL.package)
     from runtimemeasure.backends.opencl import describe
 
     found: list[Device | str] = []
@@ -60,12 +60,12 @@ def opencl_devices() -> list[Device | str]:
 
 
 def cuda_devices() -> list[Device | str]:
-    runtime = require(CUDA.package, "This check", CUDA.install).cuda.runtime
-    from runtimemeasure.backends.cuda_device import describe
+    from runtimemeasure.backends.cuda.contexts import describe
+    from runtimemeasure.backends.cuda.driver import make
 
     return [
         Device(*describe(index), functools.partial(_check_cuda, index))
-        for index in range(runtime.getDeviceCount())
+        for index in range(make("cuDeviceGetCount"))
     ]
 
 
@@ -93,16 +93,15 @@ def _check_opencl(platform: int, device: int) -> str:
 
 
 def _check_cuda(index: int) -> str:
-    import cupy
+    from runtimemeasure.backends.cuda import contexts, driver, kernels
 
-    cupy.cuda.Device(index).use()
-    out = cupy.empty(1, np.uint32)
-    spin = cupy.RawKernel(f'extern "C" __global__ void spin(unsigned *out, unsigned rounds) {_SPIN}', "spin")
+    driver.call("cuCtxPushCurrent_v2", contexts.primary(index).handle)
+    spin = kernels.load()["spin"]
 
     def command(manager: RuntimeMeasurementsManager, rounds: int) -> None:
-        with manager.cuda_timer("timer"):
-            spin((1,), (1,), (out, np.uint32(rounds)))
-        cupy.cuda.runtime.deviceSynchronize()
+        with manager.cuda_timer("timer", 0):
+            kernels.launch(spin, 0, kernels.pack(rounds))
+        driver.call("cuStreamSynchronize", 0)
 
     return judge(command)
 

@@ -10,7 +10,7 @@ from runtimemeasure.core.places cimport Place
 from runtimemeasure.core.runs cimport Run, Step
 from runtimemeasure.core.spans cimport Span
 
-cdef Backend HOST, OPENCL
+cdef Backend CUDA, HOST, OPENCL
 cdef object ONE, ZERO
 cdef long long _MOST_SPARES, _UNKNOWN_MOVE, _FIRST_PROBES, _PROBE_EVERY
 cdef double _LONGEST_MS
@@ -31,6 +31,10 @@ cdef class Recorder:
     cdef readonly BlindSkips blind_skips
     cdef Run _spare
     cdef object _moves
+    cdef dict _reset_at
+    cpdef Place place_of(self, Lane lane)
+    cpdef bint was_reset_since(self, Place place, Timer timer) except -1
+    cpdef bint is_for_later(self, Backend backend, target) except -1
     cdef Place _place_of_command
     cpdef Py_ssize_t moved(self, Lane lane, Run run) except -1
     cdef _note_move_after(self, Run run)
@@ -41,7 +45,7 @@ cdef class Recorder:
     cpdef switch(self)
     @cython.locals(run=Run)
     cdef bint _is_quiet(self) except -1
-    @cython.locals(below=Run, parent=Run, namesake=Run, node=Node)
+    @cython.locals(below=Run, parent=Run, namesake=Run, node=Node, is_off=bint)
     cdef start(self, name, Backend backend, target, bint numbered, Run run)
     @cython.locals(node=Node)
     cdef Node _place(self, Run parent, name, Backend backend)

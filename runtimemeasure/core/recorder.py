@@ -10,11 +10,11 @@ from typing import Any
 
 from runtimemeasure import checks, native
 from runtimemeasure.backends.clock import Clock, Unreadable
-from runtimemeasure.backends.registry import HOST, OPENCL, Backend
+from runtimemeasure.backends.registry import CUDA, HOST, OPENCL, Backend
 from runtimemeasure.core import frames, pairing
 from runtimemeasure.core.lanes import Lane, Lanes
 from runtimemeasure.core.pairing import BlindSkips
-from runtimemeasure.core.paths import Node, Tree
+from runtimemeasure.core.paths import Node, Timer, Tree
 from runtimemeasure.core.places import Place
 from runtimemeasure.core.runs import INTERRUPTED, Run, Step
 from runtimemeasure.core.spans import Span
@@ -75,6 +75,7 @@ class Recorder:
         # Each is told of every move, with the run that started or stopped.
         self.followers: list[Callable[[Place, Run | None], None]] = []
         self._moves = itertools.count(1)
+        self._reset_at: dict[str | None, int] = {}
         self._place_of_command: Place | None = None
         # Misuse that could not be raised, for the next read to warn of.
         self.doubts: dict[str, str] = {}
@@ -103,14 +104,31 @@ class Recorder:
                 return False
         return True
 
-    def moved(self, lane: Lane, run: Run | None) -> int:
-        """Tell the followers where the lane's work belongs from now on. Return the move's serial."""
+    def place_of(self, lane: Lane) -> Place:
         parent = lane.innermost()
         records = self.on and not lane.pauses and not parent.lane.pauses
-        place = Place().prepare(lane, parent, self.step, records, next(self._moves))
+        return Place().prepare(lane, parent, self.step, records, next(self._moves))
+
+    def forget_launches(self, name: str | None) -> None:
+        """Have a reset also forget the work that was launched so far, and is learnt of only later."""
+        if self.followers:
+            serial = self.moved(self.lanes.current(), None)
+            self._reset_at = {None: serial} if name is None else self._reset_at | {name: serial}
+
+    def was_reset_since(self, place: Place, timer: Timer) -> bool:
+        resets = self._reset_at
+        return len(resets) > 0 and place.serial < max(resets.get(None, 0), resets.get(timer.name, 0))
+
+    def moved(self, lane: Lane, run: Run | None) -> int:
+        """Tell the followers where the lane's work belongs from now on. Return the move's serial."""
+        place = self.place_of(lane)
         for follower in self.followers:
             follower(place, run)
         return place.serial
+
+    def is_for_later(self, backend: Backend, target: object) -> bool:
+        """Whether a start goes into a graph, whose replays may come after this pause or unmeasured step."""
+        return self.enabled and backend is CUDA and backend.is_capturing(target)
 
     def new_run(self) -> Run:
         run = self._spare
@@ -131,10 +149,9 @@ class Recorder:
 
     def start(self, name: str, backend: Backend, target: object, numbered: bool, run: Run | None) -> None:
         """Start a run, or skip it. A scope passes its own, since Ctrl-C could lose a returned one."""
-        if self.quiet and not self.on:
+        if run is None and self.quiet and not self.on and not self.is_for_later(backend, target):
             self.skipped = True
-            if run is None:
-                self.blind_skips.add(name)
+            self.blind_skips.add(name)
             return
         lane = self.lanes.latest
         if lane.home is not native.context():
@@ -143,7 +160,8 @@ class Recorder:
         while not below.open:
             below = below.below
         parent = lane.innermost() if below.detailed else below
-        if not self.on or lane.pauses or (parent is not below and parent.lane.pauses):
+        is_off = not self.on or lane.pauses != 0 or (parent is not below and parent.lane.pauses != 0)
+        if is_off and not self.is_for_later(backend, target):
             self._skip(lane, name, backend, target, run is not None)
             return
         if run is None:
@@ -369,6 +387,8 @@ class Recorder:
                 self.capture(run)
             else:
                 span.close(self.fence)
+                if span.probed and not self.fence:
+                    run.stopped = native.now()  # The time that marking takes is no lag.
                 if self.fence:
                     ended = native.now()
                 elif next_stage is not None:

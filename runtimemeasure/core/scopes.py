@@ -53,14 +53,14 @@ class Scope(Block):
     def _new_run(self, quantity: float) -> Run | None:
         """None if a start would have nothing to do."""
         recorder = self._recorder
-        if recorder.quiet and not recorder.on:
+        if recorder.quiet and not recorder.on and not recorder.is_for_later(self._backend, self._target):
             recorder.skipped = True
             return None
         run = recorder.new_run()
         run.scoped, run.open, run.detailed = True, False, False
         if self._continues:
             run.extra_calls, run.detailed = -1.0, True
-        if quantity is not _NO_QUANTITY and recorder.on:
+        if quantity is not _NO_QUANTITY and recorder.enabled:
             run.quantity, run.detailed = checks.checked_amount(quantity, "quantity", self._name), True
         return run
 

@@ -2,34 +2,44 @@
 
 from __future__ import annotations
 
-import contextlib
+import math
+from typing import Any
 
-from runtimemeasure.backends.clock import Clock, Mark, Unreadable
 from runtimemeasure.backends.waiting import poll
 from runtimemeasure.core.runs import Run
 from runtimemeasure.errors import warn
 from runtimemeasure.recording.collector import Collector
-from runtimemeasure.recording.replays import Replays
 
 _WARNED_LIMIT = 10_000
 
 
-def catch_up(collector: Collector, replays: Replays, name: str | None, timeout: float | None) -> None:
+def catch_up(collector: Collector, name: str | None, timeout: float | None) -> None:
     """Collect the runs of `name`, or of all, and warn of those that were dropped or have not finished."""
     collector.collect_all()
     # A read from a finaliser or a signal handler cannot wait for the collection that it has interrupted.
     timeout = 0 if collector.lock.call(lambda: collector.busy) else timeout
     earlier = [] if timeout == 0 else collector.lock.call(collector.pending_runs) or []
     waiting = [run for run in earlier if name in (None, run.node.timer.name)]
-    timer = collector.recorder.tree.timers.get(name or "")
-    has_replays = name is None or (timer is not None and timer.captured)
-    done = timeout == 0 or _wait(collector, replays if has_replays else None, waiting, earlier, timeout)
+    recorder = collector.recorder
+    timer = recorder.tree.timers.get(name or "")
+    # With every command seen, any timer's busy time is still to come.
+    is_late = name is None or timer is None or timer.late or recorder.commands_seen_from < math.inf
+    move = (
+        recorder.moved(recorder.lanes.current(), None)
+        if timeout != 0 and is_late and recorder.followers
+        else 0
+    )
+    done = timeout == 0 or _wait(collector, move, waiting, earlier, timeout)
     while (warning := collector.lock.call(lambda: _next_warning(collector))) is not None:
         warn(warning)
     if not done:
         left = [run.node.timer.name for run in waiting]
         names = ", ".join(map(repr, list(dict.fromkeys(left))[:5]))
-        what = f"{len(left):,} runs are still pending, of {names}" if left else "graph replays may be running"
+        what = (
+            f"{len(left):,} runs are still pending, of {names}"
+            if left
+            else "kernels or graph replays may be running"
+        )
         warn(
             f"Gave up waiting after {timeout:g} s without progress; {what}. "
             "A later read will count them, or pass a longer timeout."
@@ -55,50 +65,20 @@ def _next_warning(collector: Collector) -> str | None:
 
 
 def _wait(
-    collector: Collector,
-    replays: Replays | None,
-    waiting: list[Run],
-    earlier: list[Run],
-    timeout: float | None,
+    collector: Collector, move: int, waiting: list[Run], earlier: list[Run], timeout: float | None
 ) -> bool:
-    """Collect until `waiting` is empty and the likely streams of `replays` are idle. False on giving up."""
-    marks = _mark_likely_streams(replays) if replays else []
-    unpassed = list(marks)
-    if not waiting and not marks:
+    """Collect until `waiting` is empty and all that was launched before `move` is in. False on giving up."""
+    if not waiting and not move:
         return True
 
     def unfinished() -> object:
-        unpassed[:] = [(clock, mark) for clock, mark in unpassed if not _has_passed(clock, mark)]
         collector.collect_all()
         waiting[:] = [run for run in waiting if not run.counted]
-        if not waiting and not unpassed:
+        late: list[Any] = [source for source in collector.sources if source.settled < move]
+        if not waiting and not late:
             return None
         # Any `earlier` run that finishes is progress. Later ones could go on finishing for ever.
         earlier[:] = [run for run in earlier if not run.counted]
-        return (
-            len(earlier),
-            len(unpassed),
-            [log.taken for log in list(replays.logs)] if replays and unpassed else 0,
-        )
+        return len(earlier), [source.progress for source in late]
 
-    try:
-        return poll(unfinished, timeout)
-    finally:
-        for clock, mark in marks:
-            clock.release(mark)
-
-
-def _mark_likely_streams(replays: Replays) -> list[tuple[Clock, Mark]]:
-    marks = []
-    for likely_streams in set(replays.logs.values()):
-        for clock in likely_streams():
-            with contextlib.suppress(Unreadable):
-                marks.append((clock, clock.mark()))
-    return marks
-
-
-def _has_passed(clock: Clock, mark: Mark) -> bool:
-    try:
-        return clock.between(mark, mark) is not None
-    except Unreadable:
-        return True
+    return poll(unfinished, timeout)

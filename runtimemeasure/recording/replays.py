@@ -4,87 +4,167 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator
-from typing import cast
+from typing import Any, cast
 
 from runtimemeasure import native
-from runtimemeasure.backends.clock import Clock, Unreadable
-from runtimemeasure.backends.replays import CapturingClock, ReplayLog
+from runtimemeasure.backends.registry import CUDA
+from runtimemeasure.backends.replays import Arrival, CapturingClock, ReplayLog
+from runtimemeasure.core.paths import Node
+from runtimemeasure.core.places import Place
 from runtimemeasure.core.runs import Run
+from runtimemeasure.locking import Lock
+from runtimemeasure.recording.boundaries import Boundaries, Stream
 from runtimemeasure.recording.collector import Collector
-from runtimemeasure.results.statistics import Floats
+
+CLASH = "it was replayed twice at once"
+STEPPED_BACK = "the GPU's clock stepped back"
+OVERFLOWED = "more graph replays finished between two collections than the ring holds; read more often"
+
+
+class Region:
+    """The graph regions that were captured alike. `names` is their path from the start of the capture."""
+
+    def __init__(self, names: tuple[str, ...], like: Run, clock: CapturingClock) -> None:
+        self.names, self.stream_key, self.track = names, clock.key, clock.track
+        self.numbered, self.extra_calls, self.quantity = like.numbered, like.extra_calls, like.quantity
+        self._above: Node | None = None
+        self._node = like.node
+
+    def node_under(self, above: Node, collector: Collector) -> Node:
+        tree = collector.book.tree
+        if above is not self._above or self._node.tree is not tree:
+            node = above
+            for name in self.names:
+                node = tree.place(node, name, CUDA)
+            self._node, self._above = node, above
+        return self._node
+
+
+class Device:
+    """What one log holds."""
+
+    def __init__(self, log: ReplayLog, place: Place) -> None:
+        self.boundaries = Boundaries(log, place)
+        self.kinds: dict[tuple[object, ...], int] = {}
+        self.regions: dict[int, Region] = {}
+        self.read = 0  # How many of its source's entries have been dealt with.
 
 
 class Replays:
     def __init__(self, collector: Collector) -> None:
-        self.collector = collector
-        self._sinks: dict[tuple[object, ...], _Sink] = {}
-        # Where graphs leave their replays, and how to guess the streams that they run on.
-        self.logs: dict[ReplayLog, Callable[[], list[Clock]]] = {}
+        self._collector = collector
+        self._logs: dict[object, Any] = {}
+        self._devices: dict[object, Device] = {}
+        self._queueing = Lock()
         # What any manager's collection has found for this one.
-        self.arrivals: deque[Callable[[], None]] = deque()
-        collector.recorder.capture = self.capture
+        self.arrivals: deque[Arrival] = deque()
         self.settled = math.inf
+        self.progress = 0
+        collector.recorder.capture = self.capture
         collector.sources.append(self)
 
     def capture(self, run: Run) -> None:
-        assert run.span is not None
-        clock = cast(CapturingClock, run.span.clock)
-        kind = run.node.path, run.numbered, run.extra_calls, run.quantity
-        sink = self._sinks.get(kind) or _Sink(self, run, clock)
-        around = run.parent.span if run.parent is not None else None
-        is_inside = around is not None and around.clock.captures and around.clock.key == clock.key
-        clock.close(run.span.start, sink, around.start if around and is_inside else None)
-        self._sinks[kind] = sink
-        self.logs[clock.log] = clock.likely_streams
-        run.counted = run.node.timer.captured = True
+        recorder, span = self._collector.recorder, cast(Any, run.span)
+        clock: CapturingClock = span.clock
+        names, around = [run.node.timer.name], run.parent
+        while around is not None and around.span is not None and around.span.clock.captures:
+            names.insert(0, around.node.timer.name)
+            around = around.parent
+        log = clock.log_for(self._logs, self)
+        if (device := self._devices.get(log.source)) is None:
+            device = self._devices.setdefault(log.source, Device(log, recorder.place_of(run.lane)))
+            if self.moved not in recorder.followers:
+                recorder.followers.append(self.moved)
+        likeness = *names, run.numbered, run.extra_calls, run.quantity, clock.key
+        if (kind := device.kinds.get(likeness)) is None:
+            kind = log.new_kind()
+            device.regions[kind], device.kinds[likeness] = Region(tuple(names), run, clock), kind
+        outer: Any = run.parent.span if len(names) > 1 and run.parent is not None else None
+        clock.close(
+            span.start, kind, outer.start if outer is not None and outer.clock.key == clock.key else None
+        )
+        run.counted = run.node.timer.captured = run.node.timer.late = True
+
+    def moved(self, place: Place, run: Run | None) -> None:
+        is_captured = run is not None and run.span is not None and run.span.clock.captures
+        for device in list(self._devices.values()):
+            boundaries = device.boundaries
+            self._queueing.call(lambda: boundaries.move(place, run, is_captured))  # noqa: B023
 
     def collect(self, everything: bool) -> bool:
-        behind = False
-        for log in list(self.logs):
-            try:
-                if self.collector.recorder.timeline:
-                    log.align()
-            except Unreadable:
-                pass
-            behind |= log.collect(everything)
+        if not self._devices:
+            return False
+        behind, settled = False, math.inf
+        devices = list(self._devices.values())
+        for device in devices:
+            device.boundaries.catch_up(False)
+            behind |= device.boundaries.log.collect(everything)
         while self.arrivals:
-            self.arrivals[0]()
+            self._count_all(self.arrivals[0])
             self.arrivals.popleft()
+        for device in devices:
+            boundaries = device.boundaries
+            is_stuck = everything and boundaries.catch_up(False) < boundaries.moves
+            settled = min(settled, boundaries.catch_up(is_stuck and boundaries.log.has_failed()))
+        self.settled = settled
         return behind
 
+    def _count_all(self, arrival: Arrival) -> None:
+        device, first = self._devices[arrival.source], arrival.first
+        boundaries, regions = device.boundaries, device.regions
+        if arrival.losses and device.read < first:
+            device.read = first
+            self._count_losses(device, arrival.losses)
+        offset_s = math.nan if arrival.offset_ns is None else arrival.offset_ns / 1e9
+        entries, run = arrival.entries.data, Run()
+        run.detailed, run.started = True, native.now()
+        for row in range(max(0, device.read - first), len(arrival.entries)):
+            region = regions.get(entries[row, 0])
+            if region is None and (stream := boundaries.by_kind.get(entries[row, 0])) is not None:
+                boundaries.passed(stream, entries[row, 3], entries[row, 1])
+            device.read = first + row + 1
+            if region is not None:
+                run.ms, run.covered_ms = entries[row, 2] / 1e6, entries[row, 3] / 1e6
+                began = entries[row, 1] / 1e9 + offset_s
+                self._count(run, region, boundaries.stream_of(region.stream_key, entries[row, 1]), began)
+        self.progress += len(arrival.entries)
 
-class _Sink:
-    """Receives the replays of the graph regions that were captured like `run`."""
+    def _count_losses(self, device: Device, losses: dict[int, int]) -> None:
+        book, boundaries = self._collector.book, device.boundaries
+        for kind, count in losses.items():
+            if stream := boundaries.by_kind.get(kind):
+                boundaries.passed(stream, stream.passed + count, 0)
+        for kind, count in losses.items():
+            if region := device.regions.get(kind):
+                above = boundaries.stream_of(region.stream_key, 0).whereabouts.node
+                book.lose(book.ledger_of(region.node_under(above, self._collector)), count, OVERFLOWED)
 
-    def __init__(self, replays: Replays, run: Run, clock: Clock) -> None:
-        self._replays = replays
-        self._track = clock.track
-        self._like = run
-
-    def lose(self, count: int, cause: str) -> None:
-        def count_lost() -> None:
-            book = self._replays.collector.book
-            book.lose(book.ledger_of(self._like.node), count, cause)
-
-        self._replays.arrivals.append(count_lost)
-
-    def receive(self, durations_ms: Floats, covered_ms: Floats, host_times: Floats | None) -> None:
-        began = [None] * len(durations_ms) if host_times is None else host_times.tolist()
-        replays = zip(durations_ms.tolist(), covered_ms.tolist(), began, strict=True)
-        self._replays.arrivals.append(lambda: self._count(replays))
-
-    def _count(self, replays: Iterator[tuple[float, float, float | None]]) -> None:
-        like, book, recorder = self._like, self._replays.collector.book, self._replays.collector.recorder
-        like.node = node = book.tree.current(like.node)
-        now = native.now()
-        run = Run()
-        run.node, run.extra_calls, run.quantity, run.detailed = node, like.extra_calls, like.quantity, True
-        run.started = run.stopped = now
-        for run.ms, run.covered_ms, began in replays:
-            run.counted = False
-            run.warmup = node.timer.serve_warmup(recorder.warmup_runs)
-            run.numbered = like.numbered
-            book.count([run])
-            if began is not None and recorder.timeline:
-                book.place(run, self._track, began, run.ms)
+    def _count(self, run: Run, region: Region, stream: Stream, began: float) -> None:
+        collector, whereabouts = self._collector, stream.whereabouts
+        recorder, place = collector.recorder, whereabouts.place
+        if not place.records:
+            return
+        run.node = node = region.node_under(whereabouts.node, collector)
+        if recorder.was_reset_since(place, node.timer):
+            return
+        run.step, run.counted = place.step, False
+        run.numbered, run.extra_calls, run.quantity = region.numbered, region.extra_calls, region.quantity
+        run.cause = None if run.ms >= 0 else CLASH if run.ms == -1e-6 else STEPPED_BACK
+        run.warmup = node.timer.serve_warmup(recorder.warmup_runs)
+        is_placed = began == began and run.cause is None
+        run.started = began if is_placed else run.started
+        run.stopped = ended = run.started + run.ms / 1e3
+        collector.book.count([run])
+        parent = whereabouts.parent
+        if (
+            len(region.names) == 1
+            and parent is not None
+            and parent.span is not None
+            and parent.span.clock.key == stream.key
+        ):
+            parent.span.covered_ms += run.ms
+            parent.warmup_ms += run.ms if run.warmup and parent.step is run.step else 0.0
+        if is_placed and place.step is not None:
+            collector.stretch(place.step, began, ended, place.time)
+        if is_placed and recorder.timeline:
+            collector.book.place(run, stream.track or region.track, began, run.ms)

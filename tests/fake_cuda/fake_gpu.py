@@ -1,4 +1,4 @@
-"""A simulation of two GPUs, behind the fake `cupy` and `cuda.bindings` in this folder.
+"""A simulation of two GPUs, behind the fake driver and the fake `cupy` in this folder.
 
 Commands take real time, and run whenever someone looks. It keeps the habits of the real driver that
 a timer can trip over: which calls destroy a global-mode capture, and how a fault poisons every later call.
@@ -9,19 +9,21 @@ import functools
 import itertools
 import threading
 import time
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 
 DEVICE_COUNT = 2
 CLOCK_ORIGIN_NS = 1_700_000_000 * 10**9
 GLOBAL, THREAD_LOCAL, RELAXED = 0, 1, 2
 ERRORS = {
-    400: "cudaErrorInvalidResourceHandle",
-    600: "cudaErrorNotReady",
-    700: "cudaErrorIllegalAddress",
-    900: "cudaErrorStreamCaptureUnsupported",
-    901: "cudaErrorStreamCaptureInvalidated",
-    906: "cudaErrorStreamCaptureImplicit",
-    907: "cudaErrorCapturedEvent",
+    201: "CUDA_ERROR_INVALID_CONTEXT",
+    400: "CUDA_ERROR_INVALID_HANDLE",
+    600: "CUDA_ERROR_NOT_READY",
+    700: "CUDA_ERROR_ILLEGAL_ADDRESS",
+    709: "CUDA_ERROR_CONTEXT_IS_DESTROYED",
+    900: "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED",
+    901: "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED",
+    906: "CUDA_ERROR_STREAM_CAPTURE_IMPLICIT",
+    907: "CUDA_ERROR_CAPTURED_EVENT",
 }
 
 
@@ -33,14 +35,18 @@ class CUDARuntimeError(RuntimeError):
 
 class Thread(threading.local):
     device = 0
+    has_context = False
     mode = GLOBAL
     stream = None
+
+    def __init__(self):
+        self.pushed = []
 
 
 class Event:
     def __init__(self):
         self.device = thread.device
-        self.recording = self.time_ns = None
+        self.recording = self.time_ns = self.stream = None
         self.captured = False
 
 
@@ -71,6 +77,25 @@ handles = itertools.count(0x1000)
 streams, events, memory, busy = {}, {}, [], set()
 calls = Counter()
 faulted = False
+# The id of each device's primary context, while it has one.
+contexts = {}
+
+
+def activate(device):
+    contexts[device] = contexts.get(device) or next(handles)
+
+
+def bind():
+    """What the runtime does at each call."""
+    activate(thread.device)
+    thread.has_context = True
+
+
+def reset(device):
+    del contexts[device]
+    for things in (events, streams):
+        for key in [key for key, thing in things.items() if thing.device == device]:
+            busy.discard(things.pop(key))
 
 
 def now_ns():
@@ -78,16 +103,20 @@ def now_ns():
 
 
 def advance():
-    now = now_ns()
-    for stream in list(busy):
-        while stream.commands and stream.free_at_ns <= now and not faulted:
-            submitted, command = stream.commands[0]
-            if (end := command(max(submitted, stream.free_at_ns))) is None:
-                break
-            stream.commands.popleft()
-            stream.free_at_ns = end
-        if not stream.commands:
-            busy.discard(stream)
+    """Run the commands whose time has come, in the order of their starts."""
+    now, stuck = now_ns(), set()
+    while not faulted:
+        ready = [stream for stream in busy - stuck if stream.commands and stream.free_at_ns <= now]
+        if not ready:
+            break
+        stream = min(ready, key=lambda stream: max(stream.commands[0][0], stream.free_at_ns))
+        submitted, command = stream.commands[0]
+        if (end := command(max(submitted, stream.free_at_ns))) is None:
+            stuck.add(stream)
+            continue
+        stream.commands.popleft()
+        stream.free_at_ns = end
+    busy.difference_update([stream for stream in busy if not stream.commands])
 
 
 def run_commands(handles, count):
@@ -142,12 +171,16 @@ def word(address, index=0):
     return ctypes.c_uint64.from_address(int(address) + 8 * index)
 
 
+class Region:
+    started = covered = open = closes = 0
+
+
 class Kernels:
     """The kernels of the product and of the tests, with one module's global memory."""
 
-    def __init__(self, sizes):
-        self.sizes, self.device = sizes, thread.device
-        self.regions, self.replays, self.tickets = {}, Counter(), 0
+    def __init__(self, capacity=0):
+        self.capacity, self.device = capacity, thread.device
+        self.regions, self.counts, self.tickets = defaultdict(Region), Counter(), 0
 
     def spin(self, now, ns):
         return now + int(ns)
@@ -164,29 +197,29 @@ class Kernels:
         return now
 
     def stamp(self, now, ring, totals, closing, kind, parent, opening):
-        capacity, slots = self.sizes["CAPACITY"], self.sizes["SLOTS"]
-        if closing:
-            region = self.regions[closing % slots]
-            sound = region["serial"] == closing and region["opened"] == 1
-            duration = now - region["started"] if sound else self.sizes["CLASHED"]
-            lap, row = divmod(self.tickets, capacity)
-            for index, value in enumerate((kind, region["started"], duration, region["covered"])):
+        if opening:
+            self.regions[opening].open += 1
+            self.regions[opening].started = now
+        if kind:
+            self.counts[kind] += 1
+            entry = self._close(now, closing, parent) if closing else (now, 0, self.counts[kind])
+            lap, row = divmod(self.tickets, self.capacity)
+            for index, value in enumerate((kind, *entry)):
                 word(ring, row * 4 + index).value = value << 8 | (lap + 1) & 0xFF
             self.tickets += 1
-            self.replays[kind] += 1
-            word(totals, kind).value = self.replays[kind]
-            region["opened"] = 0
-            if parent and sound:
-                self.regions[parent % slots]["covered"] += duration
-        if opening:
-            opened = self.regions.get(opening % slots, {}).get("opened", 0) + 1
-            self.regions[opening % slots] = {
-                "serial": opening,
-                "started": now,
-                "covered": 0,
-                "opened": opened,
-            }
+            word(totals, kind).value = self.counts[kind]
         return now + 1000
+
+    def _close(self, now, slot, parent):
+        region = self.regions[slot]
+        duration = now - region.started if (region.open, region.closes) == (1, 0) else -1
+        entry = region.started, duration, region.covered
+        region.open, region.closes, region.covered = region.open - 1, region.closes + 1, 0
+        if not region.open:
+            del self.regions[slot]
+        if parent and duration > 0:
+            self.regions[parent].covered += duration
+        return entry
 
 
 class Launch:

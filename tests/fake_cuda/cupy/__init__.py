@@ -1,5 +1,6 @@
-"""The part of CuPy that the product and its tests use, on the simulation in fake_gpu.py."""
+"""The part of CuPy that the tests use, on the simulation in fake_gpu.py."""
 
+import fake_driver  # noqa: F401
 import fake_gpu
 
 from cupy import cuda
@@ -8,9 +9,8 @@ __version__ = "fake"
 
 
 class RawModule:
-    def __init__(self, code, options=()):
-        sizes = dict(option[2:].removesuffix("ull").split("=") for option in options)
-        self._kernels = fake_gpu.Kernels({name: int(value) for name, value in sizes.items()})
+    def __init__(self, code):
+        self._kernels = fake_gpu.Kernels()
 
     def get_function(self, name):
         return _Kernel(getattr(self._kernels, name))
@@ -18,7 +18,8 @@ class RawModule:
 
 class _Kernel:
     def __init__(self, function):
-        self.kernel, self.ptr = self, function
+        self.ptr = function
 
     def __call__(self, grid, block, args):
+        fake_gpu.bind()
         fake_gpu.launch(self.ptr, cuda.get_current_stream().ptr, args)

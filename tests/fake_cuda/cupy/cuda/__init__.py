@@ -9,6 +9,7 @@ class Graph:
 
     def launch(self, stream=None):
         with fake_gpu.lock:
+            fake_gpu.bind()
             for command in self._commands:
                 fake_gpu.submit((stream or get_current_stream()).ptr, command)
 
@@ -30,9 +31,8 @@ class Stream:
     def __exit__(self, *_):
         fake_gpu.thread.stream = self._outer.pop()
 
-    def __del__(self):
-        if self.ptr > 2:
-            fake_gpu.streams.pop(self.ptr)
+    def __del__(self, streams=fake_gpu.streams):
+        streams.pop(self.ptr, None)
 
     def synchronize(self):
         runtime.streamSynchronize(self.ptr)

@@ -1,0 +1,130 @@
+"""Telling where a replay was launched, from boundaries in the order of the streams that it may have run on.
+
+The host cannot see a replay start. So each move queues a boundary on each likely stream, and a replay
+belongs to the place of the last boundary before it.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import Any, NamedTuple
+
+from runtimemeasure.backends.clock import Clock, Unreadable
+from runtimemeasure.backends.replays import ReplayLog
+from runtimemeasure.core.places import Place, Whereabouts
+from runtimemeasure.core.runs import Run
+
+
+class _Boundary(NamedTuple):
+    number: int  # Of the stream's entries. One that could not be queued has that of the one before.
+    place: Place
+    is_last: bool  # The stream is no likely one after it.
+
+
+class Stream:
+    def __init__(self, key: object, track: object, kind: int) -> None:
+        self.key, self.track, self.kind = key, track, kind
+        self.waiting: deque[_Boundary] = deque()
+        self.queued = self.passed = 0
+        self.passed_at_ns = 0
+        self.whereabouts = Whereabouts()
+        self.is_likely = False
+
+    def pass_until(self, number: int) -> None:
+        self.passed = max(self.passed, number)
+        while self.waiting and self.waiting[0].number <= self.passed:
+            self.whereabouts.move(self.waiting[0].place)
+            self.is_likely = not self.waiting[0].is_last
+            self.waiting.popleft()
+
+
+class Boundaries:
+    """Timer calls queue them, under a lock of their own. The collector passes them."""
+
+    def __init__(self, log: ReplayLog, place: Place) -> None:
+        self.log = log
+        self.by_kind: dict[int, Stream] = {}
+        self._streams: dict[object, Stream] = {}
+        # The streams that each lane used at its last move. They are kept alive, for one more boundary.
+        self._held: dict[Any, list[Clock]] = {}
+        self._open: set[object] = set()
+        # For replays while no stream is likely.
+        self._fallback = Stream(None, None, 0)
+        self._fallback.whereabouts.move(place)
+        self.latest, self.moves = place, place.serial
+        self._candidates: list[Stream] = []
+
+    def move(self, place: Place, run: Run | None, is_captured: bool) -> None:
+        if is_captured or (run is not None and run.span is None and not self.log.is_used_by_thread()):
+            self.moves = place.serial
+            return
+        held, likely = self.log.likely_streams(_clocks_of(place.runs))
+        lanes = [place.lane] if run is not None else list(self._held)
+        earlier = [clock for lane in lanes for clock in self._held.get(lane, ())]
+        self._held = {lane: clocks for lane, clocks in self._held.items() if not lane.owner.has_ended()}
+        self._held[place.lane] = [clock for clock in held if clock in likely]
+        staying = {clock.key for clocks in (likely, *self._held.values()) for clock in clocks}
+        for clock in dict.fromkeys(likely + earlier):
+            self._queue(clock, place, clock.key not in staying)
+        for key in self._open - staying:
+            # It has been destroyed, or its lane has ended.
+            self._streams[key].waiting.append(_Boundary(self._streams[key].queued, place, True))
+        self._open &= staying
+        self.latest, self.moves = place, place.serial
+
+    def _queue(self, clock: Clock, place: Place, is_last: bool) -> None:
+        stream = self._streams.get(clock.key)
+        try:
+            if stream is None:
+                stream = Stream(clock.key, clock.track, self.log.new_kind())
+                self._streams[clock.key] = self.by_kind[stream.kind] = stream
+            if clock.key not in self._open:
+                stream.waiting.append(_Boundary(stream.queued, self.latest, False))
+            (self._open.discard if is_last else self._open.add)(clock.key)
+            # Listed first, as the device may pass it at once.
+            stream.waiting.append(_Boundary(stream.queued + 1, place, is_last))
+            self.log.mark_boundary(clock, stream.kind)
+            stream.queued += 1
+        except BaseException as error:
+            if stream is not None and stream.waiting and stream.waiting[-1].number > stream.queued:
+                stream.waiting[-1] = stream.waiting[-1]._replace(number=stream.queued)
+            if not isinstance(error, Unreadable):
+                raise
+
+    def catch_up(self, has_failed: bool) -> float:
+        """Pass the boundaries that need no entry. Return the serial of the last move that all have passed."""
+        settled: float = self.moves
+        streams = list(self._streams.values())
+        for stream in streams:
+            stream.pass_until(stream.queued if has_failed else stream.passed)
+            if stream.waiting:
+                settled = min(settled, stream.waiting[0].place.serial - 1)
+        self._candidates = [stream for stream in streams if stream.is_likely]
+        return settled
+
+    def passed(self, stream: Stream, number: int, time_ns: int) -> None:
+        stream.pass_until(number)
+        stream.passed_at_ns, self._fallback = time_ns, stream
+        if stream.is_likely != (stream in self._candidates):
+            self.catch_up(False)
+
+    def stream_of(self, captured_on: object, started_ns: int) -> Stream:
+        """The likeliest stream of a region that has just ended."""
+        if len(self._candidates) == 1:
+            return self._candidates[0]
+        # A stream that passed a boundary while the region ran was not running it.
+        streams = [s for s in self._candidates if s.passed_at_ns <= started_ns] or self._candidates
+        newest = max([stream.whereabouts.place.serial for stream in streams], default=0)
+        ranked = [(_likelihood(s, captured_on, newest), index) for index, s in enumerate(streams)]
+        return streams[max(ranked)[1]] if streams else self._fallback
+
+
+def _likelihood(stream: Stream, captured_on: object, newest: int) -> tuple[bool, bool, int]:
+    """An idle stream passes each boundary at once, so one that lags has work."""
+    place = stream.whereabouts.place
+    is_timed = stream.key in place.clock_keys
+    return stream.key == captured_on and (is_timed or place.serial < newest), is_timed, -place.serial
+
+
+def _clocks_of(runs: list[Run]) -> list[Clock]:
+    return [span.clock for run in runs if (span := run.span) is not None and not span.clock.captures]
