@@ -186,7 +186,8 @@ def test_a_clock_that_steps_back_drops_the_run(manager, stream, monkeypatch):
         pass
     stamp = fake_gpu.Kernels._close
     monkeypatch.setattr(fake_gpu.Kernels, "_close", lambda self, now, *rest: stamp(self, now - 2000, *rest))
-    replay(graph, stream)
+    with gate(stream):
+        graph[0].launch(stream)
     with pytest.warns(TimerWarning, match="stepped back"):
         assert (manager.get_timing("kernel").count, manager.get_timing("kernel").dropped) == (0, 1)
 

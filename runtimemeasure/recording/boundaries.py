@@ -66,6 +66,7 @@ class Boundaries:
         staying = {clock.key for clocks in (likely, *self._held.values()) for clock in clocks}
         for clock in dict.fromkeys(likely + earlier):
             self._queue(clock, place, clock.key not in staying)
+            self._open -= {clock.key} - staying
         for key in self._open - staying:
             # It has been destroyed, or its lane has ended.
             self._streams[key].waiting.append(_Boundary(self._streams[key].queued, place, True))
@@ -80,7 +81,7 @@ class Boundaries:
                 self._streams[clock.key] = self.by_kind[stream.kind] = stream
             if clock.key not in self._open:
                 stream.waiting.append(_Boundary(stream.queued, self.latest, False))
-            (self._open.discard if is_last else self._open.add)(clock.key)
+            self._open.add(clock.key)
             # Listed first, as the device may pass it at once.
             stream.waiting.append(_Boundary(stream.queued + 1, place, is_last))
             self.log.mark_boundary(clock, stream.kind)

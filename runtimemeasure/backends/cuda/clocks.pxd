@@ -18,5 +18,5 @@ cdef class StreamClock(Clock):
     @cython.locals(answer=Py_ssize_t)
     cpdef check_takes_commands(self)
 
-@cython.locals(context=Context, handle=Py_ssize_t, clock=StreamClock)
+@cython.locals(context=Context, handle=Py_ssize_t, clock=StreamClock, key=object)
 cdef StreamClock _clock_for(stream)

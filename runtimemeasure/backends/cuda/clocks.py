@@ -134,7 +134,9 @@ def _clock_for(stream: Any) -> StreamClock:
         if context.default_clock is None:
             context.default_clock = StreamClock(context, 0, None)
         return context.default_clock  # type: ignore[no-any-return]
-    key = handle if handle > PER_THREAD else (context.id, native.thread_id())
+    key: object = handle
+    if handle == PER_THREAD:
+        key = context.id, native.thread_id()
     clock: Any = _clocks.get(key, gone)()
     if clock is not None and not clock.context.is_gone():
         return clock  # type: ignore[no-any-return]

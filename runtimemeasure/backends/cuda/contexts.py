@@ -93,7 +93,7 @@ class Context:
             stream = self.idle_stream()
             event = self._old_anchors.pop() if self._old_anchors else self.call(make, "cuEventCreate", 0)
             now = native.now()
-            self.call(driver.record, event, stream)
+            self.call(call, "cuEventRecord", event, stream)
             # The first use of a stream is slow to arrive, so a second anchor follows soon.
             self._realign_at = now + REALIGN_S / (1 if self._anchor else 1000)
             self._next_anchor = event, now
