@@ -16,6 +16,7 @@ from runtimemeasure.checks import checked_count, checked_name, checked_timeout
 from runtimemeasure.core.paths import Tree
 from runtimemeasure.core.pauses import PauseBlock, set_pauses
 from runtimemeasure.core.recorder import Recorder
+from runtimemeasure.core.runs import Run
 from runtimemeasure.core.scopes import F, Scope
 from runtimemeasure.core.steps import Steps
 from runtimemeasure.core.timers import Timers
@@ -110,6 +111,11 @@ class RuntimeMeasurementsManager(Timers):
                 recorder.tree.timer(name).define(timer.definition)
         self.configure(timeline=recorder.timeline)
         self._set_enabled(recorder.enabled)
+
+    def _prepare_for_jax(self, run: Run) -> None:
+        from runtimemeasure.integrations.cupti_jax import prepare
+
+        prepare(self, run)
 
     def _exclusively(self, job: Callable[[], T]) -> T:
         """Do `job` with everything that has finished counted, and no other thread counting."""

@@ -77,7 +77,7 @@ def test_pytorchs_current_stream_wins_only_where_cupy_has_none(manager, monkeypa
     monkeypatch.setitem(
         sys.modules, "torch._C", types.SimpleNamespace(_cuda_getCurrentRawStream=lambda _: theirs.ptr)
     )
-    monkeypatch.setattr(streams, "of_torch", streams._look_for_torch)
+    monkeypatch.setattr(streams, "_of_torch", None)
     with manager.cuda_timer("torch"):
         spin(20, theirs)
     with ours, manager.cuda_timer("cupy"):

@@ -2,5 +2,5 @@ cimport cython
 
 @cython.final
 cdef class Backend:
-    cdef readonly object name, word, package
+    cdef readonly object name, word, module, package
     cdef public object clock_for, clock_for_event, is_capturing

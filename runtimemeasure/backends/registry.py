@@ -12,10 +12,10 @@ from runtimemeasure.optional import require
 
 
 class Backend:
-    def __init__(self, name: str, word: str, package: str = "") -> None:
+    def __init__(self, name: str, word: str, module: str = "", package: str = "") -> None:
         self.name = name
         self.word = word  # In the names of the manager's methods.
-        self.package = package
+        self.module, self.package = module, package
         # Each of these loads the module, whose own function then takes its place.
         self.clock_for: Callable[[Any], Clock] = lambda target: self.load().clock_for(target)
         self.clock_for_event: Callable[..., Clock] = lambda *args: self.load().clock_for_event(*args)
@@ -24,7 +24,7 @@ class Backend:
     def load(self) -> Any:
         if self.package:
             require(self.package, f"The {self.name} backend", self.package)
-        module = importlib.import_module(f"runtimemeasure.backends.{self.name}")
+        module = importlib.import_module(f"runtimemeasure.backends.{self.module}")
         for name in ("clock_for", "clock_for_event", "is_capturing"):
             setattr(self, name, getattr(module, name, getattr(self, name)))
         return module
@@ -38,5 +38,5 @@ class Backend:
 
 
 HOST = Backend("host", "regular")
-OPENCL = Backend("opencl", "cl", "pyopencl")
-CUDA = Backend("cuda", "cuda")
+OPENCL = Backend("opencl", "cl", "opencl", "pyopencl")
+CUDA = Backend("cuda", "cuda", "cuda.clocks")

@@ -61,8 +61,9 @@ def opencl_devices() -> list[Device | str]:
 
 def cuda_devices() -> list[Device | str]:
     from runtimemeasure.backends.cuda.contexts import describe
-    from runtimemeasure.backends.cuda.driver import make
+    from runtimemeasure.backends.cuda.driver import initialise, make
 
+    initialise()
     return [
         Device(*describe(index), functools.partial(_check_cuda, index))
         for index in range(make("cuDeviceGetCount"))
@@ -95,6 +96,7 @@ def _check_opencl(platform: int, device: int) -> str:
 def _check_cuda(index: int) -> str:
     from runtimemeasure.backends.cuda import contexts, driver, kernels
 
+    driver.initialise()
     driver.call("cuCtxPushCurrent_v2", contexts.primary(index).handle)
     spin = kernels.load()["spin"]
 

@@ -11,7 +11,8 @@ from runtimemeasure.core.runs cimport Run, Step
 from runtimemeasure.core.spans cimport Span
 
 cdef Backend CUDA, HOST, OPENCL
-cdef object ONE, ZERO
+cdef object ONE, ZERO, _JAX
+cdef dict _modules
 cdef long long _MOST_SPARES, _UNKNOWN_MOVE, _FIRST_PROBES, _PROBE_EVERY
 cdef double _LONGEST_MS
 cdef double _HOST_COST_S, _DEVICE_COST_S

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -27,9 +28,10 @@ DOUBTED = "two stops came from other threads or tasks, and one of them followed 
 # The defaults of `calls` and `quantity`. Anything else, even if equal, is checked before it is used.
 ONE, ZERO = 1, 0
 _MOST_SPARES = 512
+_JAX, _modules = "jax._src.xla_bridge", sys.modules
 _UNKNOWN_MOVE = 1 << 62
 # A path's first runs on a device, and one in so many after, say how far the device lags behind the host.
-_FIRST_PROBES, _PROBE_EVERY = 32, 17
+_FIRST_PROBES, _PROBE_EVERY = 32, 61
 # Thirty thousand years. Anything longer is a mistake, and its square could overflow.
 _LONGEST_MS = 1e15
 # How much sooner each run makes the next collection.
@@ -105,9 +107,7 @@ class Recorder:
         return True
 
     def place_of(self, lane: Lane) -> Place:
-        parent = lane.innermost()
-        records = self.on and not lane.pauses and not parent.lane.pauses
-        return Place().prepare(lane, parent, self.step, records, next(self._moves))
+        return Place().prepare(lane, lane.innermost(), self.step, self.on, next(self._moves))
 
     def forget_launches(self, name: str | None) -> None:
         """Have a reset also forget the work that was launched so far, and is learnt of only later."""
@@ -255,6 +255,8 @@ class Recorder:
     def _mark_start(self, run: Run) -> None:
         span: Any = run.span
         span.probed = _is_probed(run.node)
+        if span.target is None and _JAX in _modules:
+            self.owner._prepare_for_jax(run)
         try:
             span.open(self.fence, self.step is not None or self.timeline)
         except Unreadable as error:
@@ -379,6 +381,8 @@ class Recorder:
 
     def _close_details(self, run: Run, next_stage: Run | None) -> None:
         span, ended = run.span, run.stopped
+        if span is not None and span.target is None and _JAX in _modules:
+            self.owner._prepare_for_jax(run)
         try:
             if span is None or run.cause is not None:
                 run.counted = run.repeat

@@ -11,6 +11,13 @@ cdef class Span:
     cdef readonly object _gaps
     cdef double _summed_ms
     cdef list overlaps
+    cdef public long long stream_id
+    cdef bint _has_own_commands
+    cdef double _first_command, _last_command
+    cpdef note_command(self, double began, double ended, long long stream_id)
+    cdef bint _is_elsewhere(self) noexcept
+    cdef object whole_ms(self)
+    cpdef double began(self) except? -1
     cdef Span prepare(self, Clock clock, target)
     cdef open(self, bint fence, bint align)
     cdef close(self, bint fence)

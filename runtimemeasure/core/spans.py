@@ -26,6 +26,11 @@ class Span:
     place: Any  # Where an automatic command was launched.
     probed: bool  # Whether its lag is to be read.
     was_busy: bool  # Whether the device had work just before its stop, if probed.
+    # Where CUPTI follows a timer with no stream: the marked stream's id, and what is known of its commands.
+    stream_id: int
+    _has_own_commands: bool
+    _first_command: float
+    _last_command: float
     covered_ms: float  # By its children on the same clock.
     overlaps: list[Span] | None  # Its children's that were still open at its stop.
 
@@ -81,6 +86,23 @@ class Span:
             if len(gaps) < 4 or not self._sum_first_pair(gaps):
                 break
 
+    def note_command(self, began: float, ended: float, stream_id: int) -> None:
+        self._has_own_commands |= stream_id == self.stream_id
+        self._first_command = min(self._first_command, began) if self._last_command else began
+        self._last_command = max(self._last_command, ended)
+
+    def _is_elsewhere(self) -> bool:
+        return self._last_command != 0 and not self._has_own_commands
+
+    def whole_ms(self) -> float | None:
+        """None until the device has passed its stop. If all its commands went to other streams, it is theirs."""
+        ms = self.clock.between(self.start, self.stop)
+        if ms is None or not self._is_elsewhere():
+            return ms
+        if self._gaps is not None:
+            raise Unreadable("it was paused, and its work went to other streams")
+        return (self._last_command - self._first_command) * 1e3
+
     def without_gaps_ms(self, stop: Mark, whole_ms: float) -> float | None:
         """Its time outside pauses, once the device has passed `stop`."""
         gaps = self._gaps
@@ -115,6 +137,8 @@ class Span:
 
     def began(self) -> float:
         """When a finished span began on its device, by the host's clock."""
+        if self._is_elsewhere():
+            return self._first_command
         return self.clock.host_time(self.start, self.stop, self.queued_at)
 
     def release(self) -> None:

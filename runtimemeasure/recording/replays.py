@@ -136,15 +136,14 @@ class Replays:
                 boundaries.passed(stream, stream.passed + count, 0)
         for kind, count in losses.items():
             if region := device.regions.get(kind):
-                above = boundaries.stream_of(region.stream_key, 0).whereabouts.node
+                above = boundaries.stream_of(region.stream_key, 0).whereabouts.place.node
                 book.lose(book.ledger_of(region.node_under(above, self._collector)), count, OVERFLOWED)
 
     def _count(self, run: Run, region: Region, stream: Stream, began: float) -> None:
-        collector, whereabouts = self._collector, stream.whereabouts
-        recorder, place = collector.recorder, whereabouts.place
+        collector, recorder, place = self._collector, self._collector.recorder, stream.whereabouts.place
         if not place.records:
             return
-        run.node = node = region.node_under(whereabouts.node, collector)
+        run.node = node = region.node_under(place.node, collector)
         if recorder.was_reset_since(place, node.timer):
             return
         run.step, run.counted = place.step, False
@@ -155,7 +154,7 @@ class Replays:
         run.started = began if is_placed else run.started
         run.stopped = ended = run.started + run.ms / 1e3
         collector.book.count([run])
-        parent = whereabouts.parent
+        parent = place.parent
         if (
             len(region.names) == 1
             and parent is not None

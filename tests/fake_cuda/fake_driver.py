@@ -197,7 +197,7 @@ def cuModuleLoadData(module, text):
 
 @api
 def cuModuleGetFunction(function, module, name):
-    word(function).value = _handle_of(getattr(_objects[module], ctypes.string_at(name).decode()))
+    word(function).value = _handle_of(getattr(_objects[module], ctypes.string_at(name).decode().removeprefix("runtimemeasure_")))
 
 
 def _arguments(kernel, addresses):

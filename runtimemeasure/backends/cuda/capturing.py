@@ -86,7 +86,7 @@ class GraphLog:
 
     def __init__(self, context: contexts.Context, reader: Reader) -> None:
         self.source = ring = ring_of(context)
-        self.collect, self.has_failed = ring.collect, ring.has_failed
+        self.collect, self.has_failed = ring.collect, context.has_failed
         self._context, self._reader = context, weakref.ref(reader)
         self._captured_streams: weakref.WeakValueDictionary[int, object] = weakref.WeakValueDictionary()
 
@@ -101,6 +101,8 @@ class GraphLog:
         return contexts.has_current()
 
     def likely_streams(self, timed: list[Clock]) -> tuple[list[Clock], list[Clock]]:
+        if self._context.is_gone():  # So are its streams.
+            return [], []
         used = timed + _clocks_of([None] * self._context.is_current())
         clocks: list[Any] = list(dict.fromkeys(used + _clocks_of(list(self._captured_streams.values()))))
         clocks = [clock for clock in clocks if getattr(clock, "context", None) is self._context]

@@ -4,7 +4,7 @@ from runtimemeasure.backends.clock cimport Clock
 from runtimemeasure.backends.cuda cimport contexts, driver, streams
 from runtimemeasure.backends.cuda.contexts cimport Context
 
-cdef driver.Function IS_CAPTURING
+cdef driver.Function IS_CAPTURING, _STREAM_FLAGS
 cdef Py_ssize_t PER_THREAD, _DEFAULT_STREAM_IN_CAPTURE
 cdef dict _clocks
 
@@ -18,5 +18,5 @@ cdef class StreamClock(Clock):
     @cython.locals(answer=Py_ssize_t)
     cpdef check_takes_commands(self)
 
-@cython.locals(context=Context, handle=Py_ssize_t, clock=StreamClock, key=object)
+@cython.locals(context=Context, handle=Py_ssize_t, its=Py_ssize_t, clock=StreamClock, key=object)
 cdef StreamClock _clock_for(stream)

@@ -23,6 +23,8 @@ _STREAM_FLAGS = driver.Function("cuStreamGetFlags", 2)
 # Windows holds commands back in a batch until something queries them.
 MUST_QUERY = os.name == "nt"
 
+driver.initialise()
+
 
 class StreamClock(Clock):
     def __init__(self, context: Context, handle: int, stream: object) -> None:
@@ -70,20 +72,12 @@ class StreamClock(Clock):
         return None
 
     def is_busy(self) -> bool:
-        try:
-            self.context.call(self._query)
-        except Unreadable as error:
-            return isinstance(error, CudaError) and error.status == driver.NOT_READY
-        return False
-
-    def _query(self) -> None:
-        self.check_takes_commands()
-        with sparing_captures():
-            call("cuStreamQuery", self.handle)
+        is_askable = self.context.is_current() and not self._thread and not driver.ask(IS_CAPTURING, self.handle)
+        return is_askable and driver.is_busy(self.handle)
 
     def is_blocking(self) -> bool:
-        """Whether it waits for the default stream, and that for it."""
-        return self._thread != 0 or driver.ask(_STREAM_FLAGS, self.handle) == 0
+        """Whether it waits for the default stream, and that for it. Asking would destroy a capture on it."""
+        return not driver.ask(IS_CAPTURING, self.handle) and not driver.ask(_STREAM_FLAGS, self.handle)
 
     def in_capture(self, target: object) -> Clock:
         return CaptureClock(self, self._stream if target is None else target)
@@ -123,9 +117,9 @@ def _clock_for(stream: Any) -> StreamClock:
     context: Any = None
     if stream is None:
         context = contexts.current()
-        stream = streams.of_cupy(context.index)
+        stream = streams.current_of_cupy(context.index)
         handle = 0 if stream is None else stream.ptr
-        if handle <= PER_THREAD and (its := streams.of_torch(context.index)):
+        if handle <= PER_THREAD and (its := streams.current_of_torch(context.index)):
             handle, stream = its, None  # PyTorch never frees its streams.
     elif (handle := streams.handle_of(stream)) <= PER_THREAD:
         index = getattr(stream, "device_index", None)  # PyTorch's default stream names its device.

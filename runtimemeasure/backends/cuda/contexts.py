@@ -74,6 +74,13 @@ class Context:
         finally:
             make("cuCtxPopCurrent_v2")
 
+    def has_failed(self) -> bool:
+        try:
+            self.call(call, "cuEventDestroy_v2", self.call(make, "cuEventCreate", 0))
+        except Unreadable:
+            return True
+        return False
+
     def elapsed_ms(self, start: Event, stop: Event) -> float:
         if self.is_gone():
             raise Unreadable(GONE)

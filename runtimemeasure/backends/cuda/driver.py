@@ -1,6 +1,6 @@
 """Calling the CUDA driver.
 
-Compiled, the three calls that every run makes go straight to their addresses. Uncompiled, they use
+Compiled, the calls that runs make go straight to their addresses. Uncompiled, they use
 ctypes like the rest, at the end of this file.
 """
 
@@ -19,10 +19,12 @@ from runtimemeasure.native import IS_COMPILED
 
 if TYPE_CHECKING:  # Cython reads this too.
     import cython
-    from cython.cimports.runtimemeasure.backends.cuda.signatures import Asking, Recording, Timing
+    from cython.cimports.runtimemeasure.backends.cuda.signatures import Asking, Exchanging, Querying, Recording, Timing
 
 NOT_READY = 600
 _RELAXED = 2
+_NAN = math.nan
+_NO_DEVICE = "No CUDA device can be used (%s). It takes NVIDIA's driver for CUDA 12 or later."
 
 
 class CudaError(Unreadable):
@@ -73,6 +75,16 @@ def ask(function: Function, handle: int) -> int:
     return -status if status else answer
 
 
+def is_busy(stream: int) -> bool:
+    """Whether a stream that is not capturing has work. It is quick, as a short kernel is soon done."""
+    mode = _RELAXED
+    exchange = cython.cast(Exchanging, _EXCHANGE_MODE.address)
+    exchange(cython.address(mode))
+    status = cython.cast(Querying, _QUERY.address)(stream)
+    exchange(cython.address(mode))
+    return status == NOT_READY  # type: ignore[no-any-return]
+
+
 def record(event: int, stream: int) -> None:
     function = cython.cast(Recording, _RECORD.address)
     with cython.nogil:  # The driver blocks once a stream has about a thousand commands.
@@ -91,7 +103,7 @@ def elapsed_ms(start: int, stop: int) -> float:
 def _unless_failed(status: int, ms: float) -> float:
     if status and status != NOT_READY:
         raise CudaError(status)
-    return math.nan if status else ms
+    return _NAN if status else ms
 
 
 def _ask_by_ctypes(function: Function, handle: int) -> int:
@@ -99,25 +111,36 @@ def _ask_by_ctypes(function: Function, handle: int) -> int:
     return -function.call(handle, ctypes.byref(answer)) or answer.value
 
 
+def _is_busy_by_ctypes(stream: int) -> bool:
+    with sparing_captures():
+        return bool(_QUERY.call(stream) == NOT_READY)
+
+
 def _elapsed_by_ctypes(start: int, stop: int) -> float:
     ms = ctypes.c_float()
     return _unless_failed(_ELAPSED.call(ctypes.byref(ms), start, stop), ms.value)
 
 
+def initialise() -> None:
+    """After this, a forked child cannot use CUDA. So it waits until the program times a stream."""
+    try:
+        call("cuInit", 0)
+    except CudaError as error:
+        raise TimerError(_NO_DEVICE % error) from None
+
+
 _functions: dict[str, Function] = {}
 try:
     _library: Any = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
-    call("cuInit", 0)
     CONTEXT_ID = Function("cuCtxGetId", 2)
-except (OSError, AttributeError, CudaError) as error:
-    raise TimerError(
-        f"No CUDA device can be used ({error}). It takes NVIDIA's driver for CUDA 12 or later."
-    ) from None
+except (OSError, AttributeError) as error:
+    raise TimerError(_NO_DEVICE % error) from None
+_EXCHANGE_MODE, _QUERY = Function("cuThreadExchangeStreamCaptureMode", 1), Function("cuStreamQuery", 1)
 IS_CAPTURING = Function("cuStreamIsCapturing", 2)
 _RECORD = Function("cuEventRecord", 2)
 _ELAPSED = Function("cuEventElapsedTime" + "_v2" * hasattr(_library, "cuEventElapsedTime_v2"), 3)
 
 if not IS_COMPILED:
     globals().update(
-        ask=_ask_by_ctypes, elapsed_ms=_elapsed_by_ctypes, record=lambda *a: call("cuEventRecord", *a)
+        ask=_ask_by_ctypes, is_busy=_is_busy_by_ctypes, elapsed_ms=_elapsed_by_ctypes, record=lambda *a: call("cuEventRecord", *a)
     )

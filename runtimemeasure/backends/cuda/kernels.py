@@ -12,6 +12,7 @@ from runtimemeasure.backends.cuda.driver import call, make
 CAPACITY = 1 << 20
 KINDS = 1 << 17
 SLOTS = 1 << 16
+PREFIX = "runtimemeasure_"
 _ONE_THREAD = 1, 1, 1, 1, 1, 1, 0
 
 
@@ -21,7 +22,7 @@ def load() -> dict[str, int]:
     template = string.Template(resources.files(__package__).joinpath("stamp.ptx").read_text())
     module = make("cuModuleLoadData", template.substitute(sizes, KINDS=KINDS).encode())
     return {
-        name: make("cuModuleGetFunction", module, name.encode()) for name in ("stamp", "read_clock", "spin")
+        name: make("cuModuleGetFunction", module, (PREFIX + name).encode()) for name in ("stamp", "read_clock", "spin")
     }
 
 

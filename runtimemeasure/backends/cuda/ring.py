@@ -106,16 +106,6 @@ class Ring:
                 with contextlib.suppress(Unreadable):
                     self._read_clock()
 
-    def has_failed(self) -> bool:
-        try:
-            self._context.call(self._probe)
-        except Unreadable:
-            return True
-        return False
-
-    def _probe(self) -> None:
-        call("cuEventDestroy_v2", make("cuEventCreate", 0))
-
     def collect(self, everything: bool) -> bool:
         """Hand finished entries to their readers: all, or a batch. Return whether more are waiting."""
         # A reset has freed the memory.

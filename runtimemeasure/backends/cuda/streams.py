@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Callable
 from typing import Any
 
 from runtimemeasure.errors import TimerError
 
 # Handles 0 and 1 are the default stream, and this is the per-thread one.
 PER_THREAD = 2
+_LARGEST_HANDLE = sys.maxsize
 
 
 def is_stream(value: object) -> bool:
@@ -23,7 +23,7 @@ def handle_of(stream: Any) -> int:
         handle = int(protocol()[1]) if protocol else operator.index(_older_handle(stream))
     except (TypeError, AttributeError):
         handle = -1
-    if not 0 <= handle <= sys.maxsize or isinstance(stream, bool):
+    if not 0 <= handle <= _LARGEST_HANDLE or isinstance(stream, bool):
         raise TimerError(
             f"Pass a CUDA stream (an object with __cuda_stream__, or a raw handle), not {stream!r:.80}."
         )
@@ -43,24 +43,22 @@ def _older_handle(stream: Any) -> Any:
     return sys.modules["torch.cuda"].Stream(**fields).cuda_stream  # It was the generic torch.Stream.
 
 
-# Each of these gives way to its library's own function, once the program uses that library.
+_modules = sys.modules
+# Each library's own function, once the program uses that library.
+_of_cupy: Any = None
+_of_torch: Any = None
 
 
-def _look_for_cupy(device: int) -> Any:
-    global of_cupy
-    if found := getattr(sys.modules.get("cupy.cuda"), "get_current_stream", None):
-        of_cupy = found
-    return found and found(device)
+def current_of_cupy(device: int) -> Any:
+    global _of_cupy
+    if _of_cupy is None and "cupy.cuda" in _modules:
+        _of_cupy = getattr(_modules["cupy.cuda"], "get_current_stream", None)
+    return None if _of_cupy is None else _of_cupy(device)
 
 
-def _look_for_torch(device: int) -> int:
-    global of_torch
-    if not getattr(sys.modules.get("torch.cuda"), "_initialized", False):
-        return 0
-    # The public torch.cuda.current_stream() takes thirty times as long.
-    of_torch = sys.modules["torch._C"]._cuda_getCurrentRawStream
-    return int(of_torch(device))
-
-
-of_cupy: Callable[[int], Any] = _look_for_cupy
-of_torch: Callable[[int], int] = _look_for_torch
+def current_of_torch(device: int) -> int:
+    global _of_torch
+    if _of_torch is None and "torch.cuda" in _modules and getattr(_modules["torch.cuda"], "_initialized", False):
+        # The public torch.cuda.current_stream() takes thirty times as long.
+        _of_torch = _modules["torch._C"]._cuda_getCurrentRawStream
+    return 0 if _of_torch is None else _of_torch(device)  # type: ignore[no-any-return]

@@ -1,0 +1,1 @@
+"""Every CUDA command, through the activity records of NVIDIA's CUPTI library."""

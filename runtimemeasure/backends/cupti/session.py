@@ -1,0 +1,189 @@
+"""The process's one use of CUPTI, which any number of managers read.
+
+Records say nothing of when a command was launched, and those that would cost more than all the rest. But their
+correlation ids rise in the order of the launches. So each move launches a marker: a fill of one word, on a
+stream of its own, whose id divides the commands before it from those after.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import itertools
+import os
+import re
+import threading
+from typing import Any, Protocol
+
+import numpy as np
+
+from runtimemeasure import native
+from runtimemeasure.backends.clock import Unreadable
+from runtimemeasure.backends.cuda import contexts
+from runtimemeasure.backends.cuda.driver import call, make, sparing_captures
+from runtimemeasure.backends.cupti import buffers, library
+from runtimemeasure.backends.cupti.buffers import COPY, CORRELATION, DETAIL, FILL, KERNEL, KIND, PEER_COPY, STREAM
+from runtimemeasure.backends.cupti.library import Unavailable
+from runtimemeasure.backends.waiting import poll
+from runtimemeasure.locking import Lock
+from runtimemeasure.results.statistics import Integers
+
+_KINDS = KERNEL, COPY, FILL, PEER_COPY
+_DRIVER_CALLS, _MOST_FUNCTIONS = 1, 1500
+_MAY_WAIT = re.compile(rb"cu(Ctx|Stream|Event)Synchronize|cuMemcpy(?!Peer|DtoD|\w*Batch)")
+_PER_THREAD_BUFFERS, _FORCED, _NON_BLOCKING = 9, 1, 1
+_LAST_WAIT_S = 2.0
+
+
+class Marker:
+    """With no `number`, nothing was launched, as none was needed."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.correlation = -1  # Until its record is in.
+        self.launched_ns = 0
+
+
+class Reader(Protocol):
+    def receive(self, records: Integers, lost: int) -> None: ...
+
+
+class Session:
+    def __init__(self) -> None:
+        if not native.IS_COMPILED:
+            raise Unavailable("that takes the compiled build of runtimemeasure")
+        if os.environ.get("CUDA_INJECTION64_PATH"):
+            raise Unavailable("Nsight, or another profiler, is attached to this process")
+        self._cupti = cupti = library.load()
+        self.readers: list[Reader] = []
+        # Every record of what was launched before this wall time has been handed out.
+        self.until_ns = 0
+        self.is_open = self._sees_kernels = True
+        self._lock, self._numbers = Lock(), itertools.count(1)
+        self._markers: dict[int, Marker] = {}
+        self._marking: dict[contexts.Context, tuple[int, int]] = {}
+        self._own_streams: list[int] = []
+        self._stream_ids: dict[object, int] = {}
+        self._threads: set[int] = set()
+        lend, take_back, log_call, now = buffers.start()
+        cupti.status_of("ActivitySetAttribute", _PER_THREAD_BUFFERS, *map(ctypes.byref, (ctypes.c_size_t(1), ctypes.c_uint8(1))))
+        # The same clock as the default, which torch.profiler replaces for good.
+        cupti.call("ActivityRegisterTimestampCallback", now)
+        cupti.call("ActivityRegisterCallbacks", lend, take_back)
+        self._subscriber = ctypes.c_size_t()
+        try:
+            for kind in _KINDS:
+                cupti.call("ActivityEnable", kind)
+        except Unavailable:
+            self._disable()
+            raise
+        # There is room for one subscriber, and torch.profiler stays one after it has finished.
+        self.sees_waits = not cupti.status_of("Subscribe", ctypes.byref(self._subscriber), log_call, 0)
+        for function in range(_MOST_FUNCTIONS * self.sees_waits):
+            name = cupti.ask("GetCallbackName", _DRIVER_CALLS, function)
+            if name and _MAY_WAIT.match(ctypes.string_at(name)):
+                cupti.status_of("EnableCallback", 1, self._subscriber.value, _DRIVER_CALLS, function)
+
+    def mark(self, for_all_threads: bool) -> Marker:
+        """A thread that has no context has launched nothing."""
+        marker = Marker(0)
+        if contexts.has_current() or (for_all_threads and buffers.ever_lent()):
+            with contextlib.suppress(Unreadable):
+                context, number = contexts.current(), next(self._numbers) % 0xFFFF_FFFF + 1
+                stream, word = self._marking.get(context) or context.call(self._prepare_to_mark, context)
+                self._markers[number] = marker
+                context.call(call, "cuMemsetD32Async", word, number, 1, stream)
+                marker.number, marker.launched_ns = number, native.real_time.time_ns()
+        return marker
+
+    def _prepare_to_mark(self, context: contexts.Context) -> tuple[int, int]:
+        with sparing_captures():
+            stream, word = make("cuStreamCreate", _NON_BLOCKING), make("cuMemAlloc_v2", 4)
+        self._own_streams.append(self._cupti.ask("GetStreamIdEx", context.handle, stream, 0))
+        return self._marking.setdefault(context, (stream, word))
+
+    def stream_id(self, clock: Any) -> int:
+        """What the records call a stream that is not capturing."""
+        if not clock.handle:
+            known = self._stream_ids.get(clock.key)
+            return known or self._stream_ids.setdefault(clock.key, self._cupti.ask("GetStreamIdEx", clock.context.handle, 0, 0))
+        return self._cupti.ask("GetStreamIdEx", clock.context.handle, clock.handle, 0)
+
+    def see_kernels(self, seen: bool) -> None:
+        """Their records are most of the cost, and are quick to switch."""
+        if seen != self._sees_kernels and self.is_open:
+            self._sees_kernels = seen
+            self._cupti.status_of("ActivityEnable" if seen else "ActivityDisable", KERNEL)
+
+    def read(self, flush: bool) -> bool:
+        """Hand the records that have come to the readers, and say whether there were any."""
+        return bool(self._lock.call(lambda: self.is_open and self._read(flush)))
+
+    def _read(self, flush: bool) -> bool:
+        if flush and buffers.ever_lent():
+            self._cupti.status_of("ActivityFlushAll", 0)
+        parts, until_ns = buffers.read(self._cupti.next_record)
+        calls, lost = buffers.read_calls()
+        lost += self._cupti.ask("ActivityGetNumDroppedRecords", 0, 0) if parts else 0
+        if has_news := bool(parts or len(calls) or lost):
+            self._threads.update(int(part[0, buffers.THREAD]) for part in parts if len(part))
+            records = self._without_markers(np.concatenate([*parts, calls]))
+            for reader in self.readers:
+                reader.receive(records, lost)
+        self.until_ns = until_ns
+        return has_news
+
+    def _without_markers(self, records: Integers) -> Integers:
+        is_marker = np.isin(records[:, STREAM], self._own_streams) & (records[:, KIND] == FILL)
+        for number, correlation in records[is_marker][:, [DETAIL, CORRELATION]].tolist():
+            if marker := self._markers.pop(number, None):
+                marker.correlation = correlation
+        return records[~is_marker]
+
+    def has_failed(self) -> bool:
+        return any(not context.is_gone() and context.has_failed() for context in list(self._marking))
+
+    def close(self, detach: bool) -> None:
+        """Hand out what finishes in a moment, and the rest without times. `detach` brings back full speed."""
+        if not self.is_open:
+            return
+        closed_ns = native.real_time.time_ns()
+
+        def unfinished() -> object:
+            self.read(True)
+            return None if self.until_ns >= closed_ns or self.has_failed() else self.until_ns
+
+        self._disable()
+        poll(unfinished, _LAST_WAIT_S)
+        is_idle = self.until_ns >= closed_ns
+        self._cupti.status_of("ActivityFlushAll", _FORCED)
+        self.read(False)
+        self._lock.call(lambda: setattr(self, "is_open", False))
+        self.until_ns = 1 << 62
+        if self.sees_waits:
+            self._cupti.status_of("Unsubscribe", self._subscriber.value)
+            if detach and is_idle and self._can_detach():
+                self._cupti.status_of("Finalize")
+
+    def _disable(self) -> None:
+        for kind in _KINDS:
+            self._cupti.status_of("ActivityDisable", kind)
+
+    def _can_detach(self) -> bool:
+        """Detaching crashes a launch that is under way in another thread, and any graph that CUPTI has seen."""
+        global _own_graphs
+        others = {thread.native_id for thread in threading.enumerate() if not thread.name.startswith("Dummy-")}
+        if not self._threads.isdisjoint(others - {threading.get_native_id()}) or not contexts.has_current():
+            return False
+        try:
+            graph = make("cuGraphCreate", 0)
+        except Unreadable:
+            return False
+        # Graphs are numbered as they are made.
+        _own_graphs += 1
+        is_first = 0 < self._cupti.ask("GetGraphId", graph) <= _own_graphs
+        call("cuGraphDestroy", graph)
+        return is_first
+
+
+_own_graphs = 0

@@ -1,0 +1,39 @@
+cimport cython
+from runtimemeasure cimport native
+from runtimemeasure.core.paths cimport Node
+from runtimemeasure.core.places cimport Place, Whereabouts
+from runtimemeasure.core.runs cimport Run
+from runtimemeasure.recording.collector cimport Collector
+
+cdef long long CALL, KERNEL, _WRAP, _MOST_WAITING, _SHORTEST_BLOCKING_COPY_NS
+
+@cython.final
+cdef class Move:
+    cdef readonly object marker
+    cdef readonly Place place
+    cdef readonly long long thread
+
+@cython.final
+cdef class Commands:
+    cdef Collector _collector
+    cdef object _session, _name_of, _moves, _inbox, _waiting
+    cdef public bint shows
+    cdef public unsigned long background
+    cdef readonly long long progress
+    cdef public double settled
+    cdef dict _names, _tracks, _by_thread, _thread_of, _is_helper
+    cdef Whereabouts _everyone
+    cdef Place _place
+    cdef long long _place_thread, _origin_ns
+    cdef double _origin_s
+    cdef Py_ssize_t _count_until
+    @cython.locals(row=Py_ssize_t, size=Py_ssize_t, correlation=cython.longlong, launched_ns=cython.longlong)
+    cdef _count_all(self, long long[:, ::1] records, Py_ssize_t moves, long long until_ns)
+    @cython.locals(own=Whereabouts)
+    cdef _apply(self, Move move)
+    @cython.locals(own=Whereabouts)
+    cdef Place _place_for(self, long long thread)
+    @cython.locals(around=Run, key=tuple, has_times=bint)
+    cdef _count(self, Run run, long long[:, ::1] records, Py_ssize_t row)
+    @cython.locals(node=Node)
+    cdef _show(self, Run run, Place place, name, long long kind, long long stream, bint has_times, long long size)
