@@ -54,6 +54,25 @@ def test_show_prints_the_table(command, saved):
     assert command("show", saved("a.json", solver())) == (0, f"{solver()}\n", "")
 
 
+def test_show_sorts_shortens_and_flattens_to_a_width(command, saved):
+    path = saved("a.json", solver())
+    status, output, _ = command("show", path, "--sort", "count", "--top", 2, "--flat", "--width", 50)
+    rows = output[output.index("\nTimer  ") :].splitlines()[3:7]
+    assert (status, [row.split("  ")[0] for row in rows]) == (
+        0,
+        ["stencil", "boundary", "(1 more)", "(3 more)"],
+    )
+    assert max(map(len, output.splitlines())) <= 50
+
+
+@pytest.mark.parametrize(
+    "options", [["--sort", "x"], ["--top", 0], ["--width", 0], ["--flat", "-o", "b.csv"]]
+)
+def test_show_refuses_an_impossible_layout_in_one_line(command, saved, options):
+    status, output, error = command("show", saved("a.json", solver()), *options)
+    assert (status, output, error.count("\n")) == (2, "", 1)
+
+
 def test_show_merges_and_converts(command, saved, tmp_path):
     paths = [saved(f"{rank}.json", solver(rank)) for rank in range(3)]
     assert command("show", *paths, "-o", tmp_path / "all.json", "-o", tmp_path / "all.csv") == (0, "", "")

@@ -28,6 +28,7 @@ def test_there_is_a_flat_row_per_call_path_with_numpys_figures():
         timer(("a", "copy"), runs, quantity=600),
         timer("b"),
         timer(("b", "copy"), [1.0]),
+        startup_ms=4000.0,
     )
     rows = report.to_rows()
     assert [(row["path"], row["name"], row["depth"]) for row in rows] == [
@@ -36,11 +37,11 @@ def test_there_is_a_flat_row_per_call_path_with_numpys_figures():
         ("b", "b", 0),
         ("b / copy", "copy", 1),
     ]
-    assert {type(value) for row in rows for value in row.values()} <= {str, int, float, type(None)}
+    assert {type(value) for row in rows for value in row.values()} <= {str, bool, int, float, type(None)}
     expected = {
         "count": 300,
         "total_ms": runs.sum(),
-        "share": runs.sum() / 1001,
+        "share": runs.sum() / 4000,
         "median_ms": np.median(runs),
         "mean_ms": runs.mean(),
         "std_ms": runs.std(),
@@ -117,6 +118,38 @@ def test_the_notebook_shows_the_cells_of_the_widest_text():
     report = Report.merge([solver(0), solver(1)])
     view = ElementTree.fromstring(report._repr_html_())
     shown = [[cell.text.strip() for cell in row if cell.text] for row in view.iter("tr")]
-    lines = [line.strip() for line in render(report, 200).splitlines()[1:] if line.strip("-")]
+    lines = [line.strip() for line in render(report, 200).split("\n\n", 1)[1].splitlines() if line.strip("-")]
     lines = [line for line in lines if not line.startswith("* ")]  # Notes are not cells.
     assert shown == [re.split(" {2,}", line) for line in lines]
+
+
+def test_the_notebook_starts_with_the_wall_time_and_the_findings_as_text():
+    report = report_of(timer("<b>", [900.0, 1.0, 1.0]), startup_ms=1000.0)
+    view = ElementTree.fromstring(report._repr_html_())
+    assert view[0].text == "Wall time 1.00 s. Timers cover 90.2% on the host."
+    assert [item.text for item in view[1]] == [finding.text for finding in report.findings] != []
+
+
+def test_scalars_are_finite_floats_by_call_path():
+    report = report_of(
+        timer("forward", [4.0, 6.0], steps=2, quantity=2000),
+        timer(("forward", "attention"), [1.0, 2.0], "cuda", steps=2),
+        timer("stuck", pending=1),
+        step_ms=[10.0, 10.0],
+    )
+    scalars = report.to_scalars()
+    assert all(type(value) is float and np.isfinite(value) for value in scalars.values())
+    expected = {"forward/attention/mean_ms": 1.5, "forward/share": 0.5, "forward/quantity_per_step": 1000}
+    expected |= {"stuck/pending": 1, "wall_ms": 20, "steps": 2, "step_ms": 10}
+    assert {key: scalars[key] for key in expected} == expected
+    assert not {"stuck/mean_ms", "forward/attention/throughput", "forward/depth"} & set(scalars)
+    assert Report().to_scalars() == {"wall_ms": 0}
+
+
+def test_no_two_paths_share_a_scalar_and_no_key_has_an_awkward_character():
+    paths = ["a", ("a", "b"), "a/b", "k #2", "k !2", "wall_ms", *AWKWARD_NAMES]
+    scalars = report_of(*(timer(path, [n + 1.0]) for n, path in enumerate(paths))).to_scalars()
+    assert sorted(ms for key, ms in scalars.items() if key.endswith("/total_ms")) == [
+        *range(1, len(paths) + 1)
+    ]
+    assert all(char.isalnum() or char in "_-. :/" for key in scalars for char in key)

@@ -16,16 +16,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from reports import AWKWARD_NAMES, report_of, solver, timer
 
-from runtimemeasure.formats import units
+from runtimemeasure import TimerError
 from runtimemeasure.formats.text import print_measurement, print_report, render
+from runtimemeasure.formats.views import View
+from runtimemeasure.results import units
 from runtimemeasure.results.report import Report
 
 MS_PER = {"s": 1e3, "ms": 1.0, "us": 1e-3, "ns": 1e-6}
 
 
-def table(report, title):
+def table(report, title, **view):
     """The rows of one printed table, each as its name and its cells by column title."""
-    (block,) = [block for block in render(report, 200).split("\n\n") if block.startswith(title + "  ")]
+    (block,) = [
+        block for block in render(report, 200, View(**view)).split("\n\n") if block.startswith(title + "  ")
+    ]
     titles, _, *lines = block.splitlines()
     spans = [match.span() for match in re.finditer(r"\S+( \S+)*", titles)][1:]
     rows = []
@@ -41,8 +45,8 @@ def table(report, title):
     return rows
 
 
-def column(report, title, key):
-    return [row.get(key) for row in table(report, title)]
+def column(report, title, key, **view):
+    return [row.get(key) for row in table(report, title, **view)]
 
 
 def to_ms(cell):
@@ -65,11 +69,13 @@ def printed(function, *arguments):
 
 def test_three_plain_timers_give_a_three_row_table():
     report = report_of(timer("load", [1500.0]), timer("solve", [200.0, 300.0]), timer("save", [0.004]))
-    assert str(report).splitlines() == [
+    assert str(replace(report, startup_ms=2500.0)).splitlines() == [
+        "Wall time 2.50 s. Timers cover 80.0% on the host.",
+        "",
         "Timer  backend  count    total  share   median      std      p95      max",
         "-------------------------------------------------------------------------",
-        "load   host         1  1.50 s   75.0%  1.50 s      0 ns  1.50 s   1.50 s",
-        "solve  host         2   500 ms  25.0%   250 ms  50.0 ms   295 ms   300 ms",
+        "load   host         1  1.50 s   60.0%  1.50 s      0 ns  1.50 s   1.50 s",
+        "solve  host         2   500 ms  20.0%   250 ms  50.0 ms   295 ms   300 ms",
         "save   host         1  4.00 us   0.0%  4.00 us     0 ns  4.00 us  4.00 us",
     ]
 
@@ -105,7 +111,7 @@ def test_a_rate_takes_the_prefix_that_fits(per_second, unit, text):
     assert units.rate(per_second, unit) == text
 
 
-def test_a_share_is_of_the_outermost_rows_of_the_same_backend():
+def test_a_share_is_of_the_wall_time_on_every_backend():
     report = report_of(
         timer("main", open=1),
         timer(("main", "frame"), [80.0]),
@@ -113,14 +119,16 @@ def test_a_share_is_of_the_outermost_rows_of_the_same_backend():
         timer(("main", "frame", "blur", "log"), [8.0]),
         timer(("main", "save"), [20.0]),
         timer("fft", [10.0], "cuda"),
+        startup_ms=200.0,
     )
+    assert "Wall time 200 ms. Timers cover 50.0% on the host, 20.0% on cuda." in prose(report)
     assert [(row["name"], row["share"]) for row in table(report, "Timer")] == [
         ("main", "-"),
-        ("  frame", "80.0%"),
-        ("    blur", "75.0%"),
-        ("      log", "8.0%"),
-        ("  save", "20.0%"),
-        ("fft", "25.0%"),
+        ("  frame", "40.0%"),
+        ("    blur", "15.0%"),
+        ("      log", "4.0%"),
+        ("  save", "10.0%"),
+        ("fft", "5.0%"),
     ]
 
 
@@ -175,23 +183,23 @@ def test_notes_name_what_the_figures_leave_out():
         timer("main", open=1),
         timer("copy", [1.0], "opencl", pending=3, drop_causes=(("the command failed", 2),)),
         timer("setup", warmup_count=1),
-        timer("jit", [900.0, 1.0, 1.0], "cuda"),
+        notices=("Some commands went unseen.",),
     )
     for note in (
         "Still open, and not counted yet: main.",
         "Pending on a device: copy (3 runs).",
         "Dropped: copy (2 runs), because the command failed.",
         "Warm-up only: setup (1 run).",
-        "leaves it out): jit (900 ms).",
+        "* Some commands went unseen.",
     ):
         assert note in prose(report)
 
 
-def test_a_slow_first_run_that_is_not_in_the_figures_gets_no_note():
+def test_a_slow_first_run_that_is_not_in_the_figures_is_not_mentioned():
     report = report_of(
         timer("a", [1.0] * 3, first_ms=900.0, warmup_count=1), timer("b", [1.0], first_ms=900.0)
     )
-    assert "*" not in str(report)
+    assert "900" not in str(report)
 
 
 def test_notes_stay_short_for_thousands_of_timers():
@@ -269,8 +277,8 @@ def test_steps_that_were_all_warm_up_are_named():
 
 def test_a_familys_share_of_the_loop_leaves_out_its_runs_before_the_loop():
     assert [list(row.values()) for row in table(asynchronous_loop(), "Family")] == [
-        ["kernel", "cuda", "80.0 ms", "100%", "8.00 ms", "80.0%"],
-        ["io", "host", "25.0 ms", "19.2%", "500 us", "5.0%"],
+        ["kernel", "cuda", "80.0 ms", "64.0%", "8.00 ms", "80.0%"],
+        ["io", "host", "25.0 ms", "20.0%", "500 us", "5.0%"],
     ]
 
 
@@ -298,9 +306,120 @@ def test_a_merged_loop_and_its_communication_are_worked_out_rank_by_rank():
         ["10.0%", "15.0%", "20.0%"],
         ["2.00 MB", "2.00 MB", "2.00 MB"],
         ["500 MB/s", "1.25 GB/s", "2.00 GB/s"],
+        ["0.0%", "37.5%", "75.0%"],
     ]
     assert column(merged, "Step", "mean")[0] == "15.0 ms"
     assert column(merged, "In the loop", "per step") == ["2.50 ms", "12.5 ms"]
+
+
+def network():
+    return report_of(
+        timer("load", [5.0]),
+        timer("model", [60.0]),
+        timer(("model", "layer 10"), [10.0, 10.0]),
+        timer(("model", "layer 10", "norm"), [1.0]),
+        timer(("model", "layer 2"), [30.0]),
+        timer(("model", "layer 2", "norm"), [2.0]),
+        timer(("model", "head"), [1.0, 1.0, 1.0]),
+        timer("idle", open=1),
+        startup_ms=100.0,
+    )
+
+
+@pytest.mark.parametrize(
+    ("sort", "names"),
+    [
+        ("total", "model, layer 2, norm, layer 10, norm, head, load, idle"),
+        ("median_ms", "model, layer 2, norm, layer 10, norm, head, load, idle"),
+        ("count", "load, model, head, layer 10, norm, layer 2, norm, idle"),
+        ("name", "idle, load, model, head, layer 2, norm, layer 10, norm"),
+    ],
+)
+def test_sorting_keeps_children_under_their_parents(sort, names):
+    assert ", ".join(map(str.strip, column(network(), "Timer", "name", sort=sort))) == names
+
+
+def test_top_keeps_the_costliest_under_each_parent_and_sums_the_rest():
+    rows = table(network(), "Timer", top=1)
+    assert [[row.get(key) for key in ("name", "count", "total", "share", "median")] for row in rows] == [
+        ["model", "1", "60.0 ms", "60.0%", "60.0 ms"],
+        ["  layer 2", "1", "30.0 ms", "30.0%", "30.0 ms"],
+        ["    norm", "1", "2.00 ms", "2.0%", "2.00 ms"],
+        ["  (2 more)", "5", "23.0 ms", "23.0%", None],
+        ["(2 more)", "1", "5.00 ms", "5.0%", None],
+    ]
+
+
+def test_the_rest_never_adds_host_time_to_device_time_and_shortens_every_table():
+    report = Report.merge([solver(0), solver(1)])
+    rows = table(report, "In the loop", top=1)
+    assert [(row["name"], row["backend"]) for row in rows[:4]] == [
+        ("advance", "opencl"),
+        ("  stencil", "opencl"),
+        ("  (1 more)", "opencl"),
+        ("(3 more)", "host"),
+    ]
+    host_ms = (report["halo"].total_ms + report["checkpoint"].total_ms) / 400
+    assert to_ms(rows[3]["per step"]) == pytest.approx(host_ms, rel=0.005)
+    assert column(report, "Total per rank", "name", top=1) == ["advance", "  stencil"]
+    mixed = report_of(timer("a", [9.0]), timer("b", [2.0]), timer("c", [3.0], "cuda"))
+    assert column(mixed, "Timer", "total", top=1) == ["9.00 ms", "2.00 ms", "3.00 ms"]
+
+
+def test_flat_lists_each_name_once_over_all_its_paths():
+    rows = {row["name"]: row for row in table(network(), "Timer", flat=True)}
+    assert list(rows) == list(network())
+    assert [rows["norm"][key] for key in ("count", "total", "share")] == ["2", "3.00 ms", "3.0%"]
+
+
+@pytest.mark.parametrize("view", [{"sort": "speed"}, {"sort": []}, {"top": 0}, {"top": 1.5}, {"top": True}])
+def test_an_unknown_column_or_an_impossible_top_is_an_error_with_nothing_recorded_too(manager, view):
+    with pytest.raises(TimerError, match=r"Sort by one of name, .*total|whole number"):
+        manager.print_all(**view)
+
+
+def with_commands(count):
+    kernels = [
+        timer(
+            ("solve", f"kernel:k{n}"), [n + 1.0], "cuda", steps=1, automatic=True, family="kernel", host_ms=0
+        )
+        for n in range(count)
+    ]
+    wait = timer("wait:sync", [30.0], steps=1, automatic=True)
+    solve = timer("solve", [80.0], "cuda", steps=1, family="kernel", busy_ms=78.0 if count else math.nan)
+    return report_of(solve, timer("log", [5.0], steps=1), *kernels, *[wait][:count], step_ms=[100.0])
+
+
+def test_the_table_has_the_costliest_commands_and_the_rows_have_them_all():
+    report = with_commands(12)
+    assert [(row["name"], row["total"], row.get("busy")) for row in table(report, "Timer")][:7] == [
+        ("solve", "80.0 ms", "78.0 ms"),
+        ("  kernel:k11", "12.0 ms", None),
+        ("  kernel:k10", "11.0 ms", None),
+        ("  kernel:k9", "10.0 ms", None),
+        ("  kernel:k8", "9.00 ms", None),
+        ("  kernel:k7", "8.00 ms", None),
+        ("  (7 more)", "28.0 ms", None),
+    ]
+    assert len(table(report, "Timer", top=20)) == len(report.to_rows()) == 15
+    assert report.to_rows()[0]["busy_ms"] == 78
+
+
+def test_automatic_rows_change_no_figure_of_the_programs_own():
+    plain, detailed = with_commands(0), with_commands(12)
+    assert str(plain).splitlines()[0] == str(detailed).splitlines()[0]
+    assert plain.families == detailed.families == {("kernel", "cuda"): 80}
+    assert table(plain, "Family") == table(detailed, "Family")
+    assert all(row in table(detailed, "In the loop") for row in table(plain, "In the loop"))
+    assert column(plain, "Timer", "share") == column(detailed, "Timer", "share")[::7]
+
+
+def test_automatic_rows_alone_have_shares_of_the_wall_time():
+    timers = [timer(f"kernel:{n}", [4.0 * n], "cuda", automatic=True, family="kernel") for n in (1, 3)]
+    report = report_of(*timers, startup_ms=200.0)
+    assert column(report, "Timer", "share") == ["6.0%", "2.0%"]
+    assert column(report, "Family", "share") == ["8.0%"]
+    assert "Timers cover 8.0% on cuda." in prose(report)
 
 
 def test_printing_a_name_shows_it_alone_with_every_numbered_run():

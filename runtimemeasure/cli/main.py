@@ -11,6 +11,7 @@ from runtimemeasure.cli.devices import devices
 from runtimemeasure.cli.errors import fail
 from runtimemeasure.cli.run import run
 from runtimemeasure.cli.show import show
+from runtimemeasure.formats.views import SORT_KEYS
 from runtimemeasure.processes.autosave import save_nothing
 from runtimemeasure.results.comparing import DEFAULT_LIMIT_PERCENT
 from runtimemeasure.version import VERSION
@@ -67,6 +68,10 @@ def _parser() -> _Parser:
     showing = add(show)
     showing.add_argument("paths", metavar="FILE", nargs="+", help="a .json report; several are merged")
     add_outputs(showing, "save the report instead of printing it, as")
+    showing.add_argument("--sort", metavar="COLUMN", help=f"order the rows by {', '.join(SORT_KEYS)}")
+    showing.add_argument("--top", metavar="N", type=int, help="keep N rows under each parent; sum the rest")
+    showing.add_argument("--flat", action="store_true", help="list names instead of call paths")
+    showing.add_argument("--width", metavar="COLUMNS", type=int, help="default: the terminal's, or 80")
 
     comparing = add(compare)
     comparing.add_argument("base", metavar="BASE", help="the .json report to compare with")
@@ -77,7 +82,7 @@ def _parser() -> _Parser:
         metavar="PERCENT",
         type=float,
         default=DEFAULT_LIMIT_PERCENT,
-        help="how much slower a median may become (default: %(default)g)",
+        help="how much slower a timer may become (default: %(default)g)",
     )
 
     add(devices)

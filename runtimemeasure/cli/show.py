@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from runtimemeasure.cli.errors import plain_errors
+from runtimemeasure.cli.errors import fail, plain_errors
 from runtimemeasure.formats.files import split_suffix
 from runtimemeasure.formats.text import print_report
 from runtimemeasure.results.report import Report
 
 
 @plain_errors()
-def show(paths: list[str], outputs: list[str]) -> int:
+def show(
+    paths: list[str], outputs: list[str], sort: str | None, top: int | None, flat: bool, width: int | None
+) -> int:
     """Print, merge or convert saved reports."""
+    if outputs and (sort, top, flat, width) != (None, None, False, None):
+        fail("--sort, --top, --flat and --width shape the printed table, so they do not go with -o.")
+    if width is not None and width < 1:
+        fail(f"--width is a number of columns, 1 or more; got {width}.")
     for output in outputs:
         split_suffix(output)
     reports = [Report.load(path) for path in dict.fromkeys(paths)]
@@ -18,5 +24,5 @@ def show(paths: list[str], outputs: list[str]) -> int:
     for output in outputs:
         report.save(output)
     if not outputs:
-        print_report(report)
+        print_report(report, sort=sort, top=top, flat=flat, width=width)
     return 0

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from runtimemeasure.escaping import printable
-from runtimemeasure.formats import shares, units
+from runtimemeasure.formats.breakdowns import Breakdowns
+from runtimemeasure.results import shares, units
 from runtimemeasure.results.report import Report
 from runtimemeasure.results.statistics import BIN_RATIO, Floats, Histogram, Integers, Statistics
 from runtimemeasure.results.timeline import NONE, Path, Timeline
@@ -32,11 +33,14 @@ NEARLY_EQUAL = 1.001
 
 def call_trees(report: Report) -> list[Chart]:
     """One per backend, since host and device times overlap."""
-    return [_call_tree(report, backend, ms) for backend, ms in shares.backend_totals_ms(report).items()]
+    steady = shares.Shares(report)
+    return [_call_tree(report, steady, backend, ms) for backend, ms in steady.backends_ms().items()]
 
 
-def _call_tree(report: Report, backend: str, total_ms: float) -> Chart:
-    own_ms = {path: m.total_ms for path, m in report.tree.items() if m.backend == backend and m.count}
+def _call_tree(report: Report, steady: shares.Shares, backend: str, total_ms: float) -> Chart:
+    own_ms = {
+        path: steady.times_ms[path] for path, m in report.tree.items() if m.backend == backend and m.count
+    }
     # A box is at least as wide as its children, which may overlap, or lie under another backend's timer.
     widths = dict.fromkeys([(), *report.tree], 0.0)
     for path in reversed(list(report.tree)):
@@ -58,9 +62,10 @@ def _call_tree(report: Report, backend: str, total_ms: float) -> Chart:
             return chart | {"time": "", "share": "", "widened": False}
         widened = widths[path] > ms * VISIBLY_WIDER
         time = units.bare_duration(ms)
+        share = steady.of(path) if path else shares.divide(ms, steady.wall_ms)
         return chart | {
             "time": f"{time}, drawn as {units.bare_duration(widths[path])}" if widened else time,
-            "share": f"{units.percent(ms / total_ms)} of the timed {backend} time",
+            "share": "" if math.isnan(share) else f"{units.percent(share)} of the wall time",
             "widened": widened,
         }
 
@@ -90,12 +95,11 @@ def distribution(runs: Statistics) -> Chart:
 
 
 def families(report: Report) -> list[Chart]:
-    """The largest, each as a share of its backend's time."""
-    totals = shares.backend_totals_ms(report)
+    """The largest, each as a share of the wall time."""
     bars: list[Chart] = [
-        {"name": printable(family), "backend": backend, "share": ms / totals[backend]}
-        for (family, backend), ms in report.families.items()
-        if backend in totals
+        {"name": printable(family), "backend": backend, "share": share}
+        for (family, backend), share in shares.Shares(report).families().items()
+        if not math.isnan(share)
     ]
     largest = sorted(bars, key=lambda bar: -bar["share"])[:MOST_FAMILIES]
     return sorted(largest, key=lambda bar: bar["backend"])
@@ -106,7 +110,7 @@ def rank_times(report: Report) -> list[Chart]:
 
     The part named None holds all other timers.
     """
-    backends = shares.backend_totals_ms(report) if len(report.ranks) > 1 else {}
+    backends = shares.Shares(report).backends_ms() if len(report.ranks) > 1 else {}
     return [_rank_time(report, backend) for backend in backends]
 
 
@@ -124,7 +128,7 @@ def _rank_time(report: Report, backend: str) -> Chart:
     shown = _ranks_to_draw(list(parts.values()))
     return {
         "backend": backend,
-        "ranks": [_rank_name(report, ranks[index]) for index in shown],
+        "ranks": [shares.process_name(report, ranks[index]) for index in shown],
         "parts": [{"name": name and printable(name), "ms": ms[shown].tolist()} for name, ms in parts.items()],
         "left_out": len(ranks) - len(shown),
     }
@@ -143,11 +147,12 @@ def _ranks_to_draw(parts: list[Floats]) -> list[int]:
 def _self_ms_by_rank(report: Report, backend: str) -> dict[str, Floats]:
     """By name, each rank's total less that of the nearest timers below it on the same backend."""
     column = {rank: index for index, rank in enumerate(report.ranks)}
+    has_own = any(m.backend == backend and m.total_ms and not m.automatic for m in report.values())
     below: dict[Path, Floats] = {}
     by_name: dict[str, Floats] = {}
     for path, m in reversed(list(report.tree.items())):
         covered = below.pop(path, np.zeros(len(column)))
-        if m.backend == backend:
+        if m.backend == backend and not (m.automatic and has_own):
             totals = np.zeros(len(column))
             totals[[column[rank] for rank, _ in m.rank_totals]] = [ms for _, ms in m.rank_totals]
             by_name[m.name] = by_name.get(m.name, 0.0) + np.maximum(totals - covered, 0.0)
@@ -156,29 +161,26 @@ def _self_ms_by_rank(report: Report, backend: str) -> dict[str, Floats]:
     return by_name
 
 
-def _rank_name(report: Report, key: int) -> str:
-    return f"rank {key}" if report.ranks[key].rank == key else f"process {key}"
+def step_times(report: Report, breakdowns: Breakdowns | None = None) -> Chart:
+    """A line per process and backend; of many processes, those with the slowest steps.
 
-
-def step_times(report: Report) -> Chart:
-    """A line per process and backend; of many processes, those with the slowest steps."""
-    timelines = [
-        (own.steps.total_ms, rank, own.timeline)
-        for rank, own in (report.ranks or {0: report}).items()
-        if own.timeline is not None
-    ]
-    slowest = sorted(timelines, key=lambda item: -item[0])[:MOST_RANKS]
-    lines = [
-        {
-            "backend": backend,
-            "rank": _rank_name(report, rank) if report.ranks else None,
-            **_thinned(steps, ms),
-        }
-        for _, rank, timeline in sorted(slowest, key=lambda item: item[1])
-        for backend, (steps, ms) in _time_by_step(timeline).items()
-        if len(steps)
-    ]
-    return {"lines": lines, "left_out": len(timelines) - len(slowest)}
+    A point leads to the slowest step of its block, which is among its process's `breakdowns`.
+    """
+    timed = [(key, own, own.timeline) for key, own in (report.ranks or {0: report}).items() if own.timeline]
+    slowest = sorted(timed, key=lambda item: -item[1].steps.total_ms)[:MOST_RANKS]
+    lines: list[Chart] = []
+    by_process = []
+    for index, (key, own, timeline) in enumerate(sorted(slowest, key=lambda item: item[0])):
+        rank = shares.process_name(report, key) if report.ranks else None
+        own_lines = [
+            {"backend": backend, "rank": rank, "process": index, **_thinned(steps, ms)}
+            for backend, (steps, ms) in _time_by_step(timeline).items()
+            if len(steps)
+        ]
+        lines += own_lines
+        wanted = {step for line in own_lines for step in line["slowest"]}
+        by_process.append(breakdowns.on_timeline(own, timeline, wanted, rank) if breakdowns else {})
+    return {"lines": lines, "breakdowns": by_process, "left_out": len(timed) - len(slowest)}
 
 
 def _time_by_step(timeline: Timeline) -> dict[str, tuple[Integers, Floats]]:
@@ -206,6 +208,7 @@ def _thinned(steps: Integers, ms: Floats) -> Chart:
     return {
         "block": block,
         "step": steps[starts].tolist(),
+        "slowest": [int(steps[start + ms[start : start + block].argmax()]) for start in starts],
         "mean_ms": (np.add.reduceat(ms, starts) / np.diff(starts, append=len(ms))).tolist(),
         "min_ms": np.minimum.reduceat(ms, starts).tolist(),
         "max_ms": np.maximum.reduceat(ms, starts).tolist(),

@@ -6,8 +6,10 @@ from typing import Any, TextIO
 
 from runtimemeasure.escaping import printable
 from runtimemeasure.formats import charts
+from runtimemeasure.formats.breakdowns import Breakdowns
 from runtimemeasure.formats.sections import FAMILIES, TIMERS, describe
 from runtimemeasure.formats.tables import Table
+from runtimemeasure.formats.views import View
 from runtimemeasure.optional import require
 from runtimemeasure.results.report import Report
 
@@ -27,14 +29,19 @@ def write(report: Report, file: TextIO) -> None:
         lstrip_blocks=True,
     )
     environment.filters["printable"] = printable
-    document = describe(report)
+    document = describe(report, View(every_command=True))
+    paths = list(report.tree)
+    breakdowns = Breakdowns(report)
     data = {
         "tables": [_table_data(table) for table in document.tables],
         "trees": charts.call_trees(report),
         "ranks": charts.rank_times(report),
-        "distributions": [charts.distribution(m.runs) for m in report.tree.values()],
+        "distributions": [charts.distribution(report.tree[path].runs) for path in paths],
         "families": charts.families(report),
-        "steps": charts.step_times(report),
+        "steps": charts.step_times(report, breakdowns),
+        "slowest_steps": breakdowns.slowest(),
+        "step_paths": breakdowns.paths(),
+        "finding_rows": [each.path and paths.index(each.path) for each in document.findings],
     }
     environment.globals |= {"TIMERS": TIMERS, "FAMILIES": FAMILIES}
     page = environment.get_template("page.html")

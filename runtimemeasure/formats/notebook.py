@@ -16,6 +16,10 @@ RIGHT = "text-align:right;white-space:nowrap"
 def render(report: Report) -> str:
     document = describe(report)
     parts = [f"<p><b>{_text(document.heading)}</b></p>"] if document.heading else []
+    if document.summary:
+        parts.append(f"<p>{_text(document.summary)}</p>")
+    if document.findings:
+        parts += ["<ul>", *(f"<li>{_text(finding.text)}</li>" for finding in document.findings), "</ul>"]
     if document.facts:
         facts = (
             f"<tr>{_cell('th', key, LEFT)}{_cell('td', text, LEFT)}</tr>" for key, text in document.facts

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
 from typing import Any
 
-from runtimemeasure.formats import shares
-from runtimemeasure.formats.shares import divide
+from runtimemeasure.results import shares
+from runtimemeasure.results.communication import COMMUNICATION, Communication, communication
 from runtimemeasure.results.measurement import RuntimeMeasurement
 from runtimemeasure.results.report import Report
+from runtimemeasure.results.shares import divide
+from runtimemeasure.results.timeline import Path
 
 Row = dict[str, Any]
 
@@ -16,24 +20,35 @@ PATH_SEPARATOR = " / "
 
 def to_rows(report: Report) -> list[Row]:
     """The rows in the order of `report.tree`. An absent figure is NaN."""
-    totals = shares.backend_totals_ms(report)
+    steady = shares.Shares(report)
+    return _rows(report, report.tree, {path: steady.of(path) for path in report.tree})
+
+
+def rows_by_name(report: Report) -> list[Row]:
+    """The same figures for each name, over all its call paths."""
+    steady = shares.Shares(report)
+    parts = shares.sums((path[-1:], steady.of(path)) for path, m in report.tree.items() if m.count)
+    return _rows(report, {(name,): m for name, m in report.items()}, parts)
+
+
+def _rows(report: Report, timers: Mapping[Path, RuntimeMeasurement], parts: dict[Path, float]) -> list[Row]:
     step_ms = shares.loop_step_ms(report)
     rows = [
         {
             "path": PATH_SEPARATOR.join(path),
             "depth": len(path) - 1,
             **figures(m),
-            "share": divide(m.total_ms, totals.get(m.backend, 0) if m.count else 0),
+            "share": parts.get(path, math.nan),
             "loop_share": divide(m.per_step.mean_ms, step_ms),
             "rank": report.rank,
         }
-        for path, m in report.tree.items()
+        for path, m in timers.items()
     ]
     if report.ranks:
-        communication = shares.communication(report)
-        for row, m in zip(rows, report.tree.values(), strict=True):
-            of_family = communication.get(m.backend) if m.family == shares.COMMUNICATION else None
-            row |= _rank_figures(m) | _communication_figures(of_family or shares.Communication())
+        by_backend = communication(report)
+        for row, m in zip(rows, timers.values(), strict=True):
+            of_family = by_backend.get(m.backend) if m.family == COMMUNICATION else None
+            row |= _rank_figures(m) | _communication_figures(of_family or Communication())
     return rows
 
 
@@ -43,10 +58,12 @@ def figures(m: RuntimeMeasurement) -> Row:
         "name": m.name,
         "backend": m.backend,
         "family": m.family,
+        "automatic": m.automatic,
         "count": m.count,
         "total_ms": m.total_ms,
         "self_ms": m.self_ms,
         "host_ms": m.host_ms,
+        "busy_ms": m.busy_ms,
         "median_ms": m.median_ms,
         "mean_ms": m.mean_ms,
         "std_ms": m.std_ms,
@@ -83,9 +100,9 @@ def _rank_figures(m: RuntimeMeasurement) -> Row:
     }
 
 
-def _communication_figures(communication: shares.Communication) -> Row:
+def _communication_figures(of_family: Communication) -> Row:
     return {
         f"communication_{figure}_{statistic}": value
-        for figure, over_ranks in communication._asdict().items()
+        for figure, over_ranks in of_family._asdict().items()
         for statistic, value in over_ranks._asdict().items()
     }

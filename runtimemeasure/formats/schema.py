@@ -15,9 +15,9 @@ from msgspec import Meta
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from runtimemeasure.formats.stored import Stored, StoredTuple, dump
-from runtimemeasure.results.measurement import RuntimeMeasurement, Sums
+from runtimemeasure.results.measurement import Lags, RuntimeMeasurement, Sums
 from runtimemeasure.results.metadata import checked_metadata
-from runtimemeasure.results.report import ReadOnly, Report, Span, Tree
+from runtimemeasure.results.report import Paced, ReadOnly, Report, SlowStep, Span, Tree
 from runtimemeasure.results.statistics import Histogram, Statistics, are_consistent
 from runtimemeasure.results.timeline import NONE, SLICE, Path, Timeline, Track
 
@@ -97,6 +97,24 @@ class StoredSums(_Amounts):
     self_ms: Duration
 
 
+class StoredLags(Stored):
+    result = Lags
+
+    samples: Count
+    behind_at_start: Count
+    behind_at_stop: Count
+    kept_up: Count
+    stop_ms: Duration
+
+    def __post_init__(self) -> None:
+        most = max(self.behind_at_start, self.behind_at_stop, self.kept_up)
+        _require(most <= self.samples, "Expected no more lags than samples")
+
+    @classmethod
+    def dump(cls, result: Lags, /, **given: Any) -> Any:
+        return super().dump(result) if result.samples else None
+
+
 class StoredDrops(StoredTuple):
     cause: str
     count: Count
@@ -127,6 +145,10 @@ class StoredMeasurement(_Amounts, kw_only=True):
     per_step: StoredStatistics | None
     in_steps: StoredSums
     rank_totals: tuple[StoredRankTotal, ...]
+    automatic: bool = False
+    busy_ms: Duration | None = None
+    lags: StoredLags | None = None
+    unsteady_ms: Number = 0.0
 
     @classmethod
     def dump(cls, result: RuntimeMeasurement, /, **given: Any) -> Any:
@@ -199,6 +221,34 @@ class StoredSpan(Stored):
         _require(self.start_s <= self.end_s, "A span ends before it starts")
 
 
+class StoredPaced(Stored):
+    result = Paced
+
+    steps: Count
+    ms: Duration
+    outside_ms: Duration
+
+
+class StoredTime(StoredTuple):
+    path: Annotated[Path, Meta(min_length=1)]
+    ms: Duration
+
+
+class StoredSlowStep(Stored):
+    result = SlowStep
+
+    index: Count
+    ms: Duration
+    times: tuple[StoredTime, ...]
+
+    @classmethod
+    def dump(cls, result: SlowStep, /, **given: Any) -> Any:
+        return super().dump(result, times=list(map(StoredTime.dump, result.times.items())))
+
+    def load(self) -> SlowStep:
+        return SlowStep(self.index, self.ms, ReadOnly(time.load() for time in self.times))
+
+
 class StoredRow(StoredTuple):
     path: Annotated[Path, Meta(min_length=1)]
     # Null where it is the name's own.
@@ -248,6 +298,12 @@ class StoredReport(Stored, kw_only=True):
     recorder_id: str | None = None
     spans: tuple[StoredSpan, ...] = ()
     has_unsaved_workers: bool = False
+    paced: StoredPaced | None = None
+    whole_steps: StoredStatistics | None = None
+    slowest_steps: tuple[StoredSlowStep, ...] = ()
+    busy_ms: Duration | None = None
+    busy_in_steps_ms: Duration | None = None
+    notices: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         try:

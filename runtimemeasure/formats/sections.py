@@ -8,13 +8,16 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from runtimemeasure.formats import shares, units
-from runtimemeasure.formats.notes import listed, notes_on, notes_on_workers
-from runtimemeasure.formats.rows import Row, figures, to_rows
-from runtimemeasure.formats.shares import divide
+from runtimemeasure.formats.notes import listed, notes_on, notices
+from runtimemeasure.formats.rows import Row, figures, rows_by_name, to_rows
 from runtimemeasure.formats.tables import ESSENTIAL, Column, Document, Label, Table
+from runtimemeasure.formats.views import View
+from runtimemeasure.results import shares, units
+from runtimemeasure.results.communication import COMMUNICATION, Range, communication
 from runtimemeasure.results.measurement import RuntimeMeasurement
 from runtimemeasure.results.report import Report
+from runtimemeasure.results.shares import HOST, divide
+from runtimemeasure.results.timeline import Path
 
 TIMERS = "Timer"
 FAMILIES = "Family"
@@ -22,10 +25,12 @@ FAMILIES = "Family"
 WORTH_A_ROW = 0.01
 
 
-def describe(report: Report) -> Document:
+def describe(report: Report, view: View | None = None) -> Document:
     if not report and not report.steps_seen:
         return _nothing(report, "Nothing was recorded", "no timer has run, or none since the last reset")
-    rows = to_rows(report)
+    view = view or View()
+    rows = view.arrange(_rows(report, view.flat))
+    steady = shares.Shares(report)
     tables = [
         _timers(report, rows),
         _ranks(report, rows),
@@ -33,11 +38,12 @@ def describe(report: Report) -> Document:
         _phases(report),
         _steps(report),
         _loop(report, rows),
-        _families(report),
+        _families(report, steady),
         _rates(rows),
     ]
     has_header = report.steps_seen or report.user_metadata or report.ranks
-    return Document(_whose(report), _facts(report) if has_header else (), _filled(tables))
+    facts = _facts(report) if has_header else ()
+    return Document(_whose(report), facts, _filled(tables), _summary(report, steady), report.findings)
 
 
 def describe_name(report: Report, name: str) -> Document:
@@ -57,6 +63,34 @@ def describe_name(report: Report, name: str) -> Document:
     return Document(_whose(report), (), _filled(tables))
 
 
+def _rows(report: Report, flat: bool) -> dict[Path, Row]:
+    timers = {(name,): m for name, m in report.items()} if flat else report.tree
+    rows = rows_by_name(report) if flat else to_rows(report)
+    return {
+        path: row | {"in_loop": shares.in_loop(m)}
+        for (path, m), row in zip(timers.items(), rows, strict=True)
+    }
+
+
+def _summary(report: Report, steady: shares.Shares) -> str:
+    if not report.wall_ms:
+        return ""
+    text = f"Wall time {units.bare_duration(report.wall_ms)}{' (the longest)' if report.ranks else ''}"
+    warmup_ms = sum(own.wall_ms for own in shares.processes(report)) - steady.wall_ms
+    is_warm = warmup_ms > WORTH_A_ROW * steady.wall_ms
+    if is_warm:
+        text += f", with {units.bare_duration(warmup_ms / len(shares.processes(report)))} of warm-up"
+    parts = [
+        f"{units.percent(ms / steady.wall_ms) if ms <= steady.wall_ms * shares.ROUNDING else 'over 100%'} "
+        f"on {'the host' if backend == HOST else backend}"
+        for backend, ms in steady.backends_ms().items()
+        if steady.wall_ms
+    ]
+    if not parts:
+        return text + "."
+    return f"{text}. {'Of the rest, timers' if is_warm else 'Timers'} cover {', '.join(parts)}."
+
+
 def _filled(tables: list[Table]) -> list[Table]:
     return [t._replace(columns=[c for c in t.columns if any(c.cells)]) for t in tables if t.labels]
 
@@ -72,7 +106,7 @@ def _whose(report: Report) -> str:
 def _nothing(report: Report, what: str, why: str) -> Document:
     why = why if report.was_enabled else "measuring is off. Call manager.enable()"
     sentence = ": ".join(filter(None, [_whose(report), what, why])) + "."
-    return Document(" ".join([sentence, *notes_on_workers(report)]))
+    return Document(" ".join([sentence, *notices(report)]))
 
 
 def _facts(report: Report) -> list[tuple[str, str]]:
@@ -92,7 +126,10 @@ def _facts(report: Report) -> list[tuple[str, str]]:
 def _timers(report: Report, rows: list[Row]) -> Table:
     count, total, *rest = _run_columns(rows)
     columns = [_backends(rows), count, total, _column("share", rows, "share", units.percent, 2), *rest]
-    return Table(TIMERS, _tree(rows), columns, notes_on(report.values()) + notes_on_workers(report))
+    notes = notes_on(report.values()) + notices(report)
+    if any(row["share"] > 1 + WORTH_A_ROW for row in rows):
+        notes.append("A share above 100% is of runs that overlap, or that were measured elsewhere.")
+    return Table(TIMERS, _tree(rows), columns, notes)
 
 
 def _run_columns(rows: list[Row]) -> list[Column]:
@@ -100,9 +137,11 @@ def _run_columns(rows: list[Row]) -> list[Column]:
     rows = [row if row["count"] else {"count": 0, "total_ms": math.nan} for row in rows]
     # A command's own event and a graph's replay have no host time.
     on_device = [row if row.get("backend") != "host" and row.get("host_ms") else {} for row in rows]
+    with_busy_time = [{} if math.isnan(row.get("busy_ms", math.nan)) else row for row in rows]
     columns = [
         _column("count", rows, "count", units.whole),
         _column("total", rows, "total_ms"),
+        _column("busy", with_busy_time, "busy_ms", priority=3),
         _column("host", on_device, "host_ms", priority=4),
         _column("self", rows, "self_ms", priority=9),
         _column("median", rows, "median_ms", priority=3),
@@ -111,7 +150,7 @@ def _run_columns(rows: list[Row]) -> list[Column]:
         _column("p95", rows, "p95_ms", priority=5),
         _column("max", rows, "max_ms", priority=6),
     ]
-    repeats_total = all(row.get("self_ms") == row["total_ms"] for row in rows if row["count"])
+    repeats_total = all(row["self_ms"] == row["total_ms"] for row in rows if "self_ms" in row)
     return [c for c in columns if not (c.title == "self" and repeats_total)]
 
 
@@ -121,7 +160,7 @@ def _numbered_runs(m: RuntimeMeasurement) -> Table:
 
 
 def _ranks(report: Report, rows: list[Row]) -> Table:
-    rows = rows if report.ranks else []
+    rows = [row for row in rows if report.ranks and "is_rest" not in row]
     columns = [
         _backends(rows),
         _column("ranks", rows, "ranks", lambda count: f"{count}/{len(report.ranks)}", 3),
@@ -132,7 +171,7 @@ def _ranks(report: Report, rows: list[Row]) -> Table:
         _column("imbalance", rows, "imbalance", units.ratio),
     ]
     notes = []
-    if any(row["family"] == shares.COMMUNICATION for row in rows):
+    if any(row["family"] == COMMUNICATION for row in rows):
         notes.append("Communication includes waiting, so its slowest rank is often the one with least work.")
     return Table("Total per rank", _tree(rows), columns, notes)
 
@@ -142,16 +181,17 @@ def _communication(report: Report) -> Table:
         "share of the loop": units.percent,
         "bytes per step": partial(units.amount, unit=units.BYTES),
         "bandwidth": partial(units.rate, unit=units.BYTES),
+        "waiting for others": units.percent,
     }
     rows: list[Row] = [
         {"name": name, "backend": backend, "form": form, **over_ranks._asdict()}
-        for backend, ranges in shares.communication(report).items()
+        for backend, ranges in communication(report).items()
         for (name, form), over_ranks in zip(forms.items(), ranges, strict=True)
         if not math.isnan(over_ranks.mean)
     ]
     columns = [
         Column(key, [row["form"](row[key]) for row in rows], [row[key] for row in rows])
-        for key in shares.Range._fields
+        for key in Range._fields
     ]
     return Table("Communication per rank", _tree(rows), [_backends(rows), *columns])
 
@@ -177,8 +217,10 @@ def _phases(report: Report) -> Table:
 
 
 def _steps(report: Report) -> Table:
+    has_devices = any(m.backend != HOST for m in report.values())
     rows = [
-        {"name": "wall time", "count": report.loop_steps, "mean_ms": shares.loop_step_ms(report)},
+        {"name": "wall time", "count": shares.paced(report).steps, "mean_ms": shares.loop_step_ms(report)},
+        figures(RuntimeMeasurement("with devices", runs=report.whole_steps)) if has_devices else {"count": 0},
         figures(RuntimeMeasurement("host time", runs=report.steps)),
     ]
     rows = [row for row in rows if row["count"]]
@@ -194,24 +236,17 @@ def _steps(report: Report) -> Table:
     if report.steps.count < report.loop_steps:
         notes.append(
             f"This is a sample: {report.steps.count:,} of {report.loop_steps:,} steps were measured, "
-            "and the timers hold no runs from the others."
+            "and the timers hold no runs from the others. Shares are scaled up to all steps."
         )
     return Table("Step", _tree(rows), columns, notes)
 
 
 def _loop(report: Report, rows: list[Row]) -> Table:
-    looping = {path for path, m in report.tree.items() if shares.in_loop(m)}
-    # A timer around the whole loop has no time per step, but says where the rows under it are.
-    shown = {path[:end] for path in looping for end in range(1, len(path) + 1)}
-    rows = [
-        row if path in looping else {"name": row["name"], "depth": row["depth"]}
-        for path, row in zip(report.tree, rows, strict=True)
-        if path in shown
-    ]
+    rows = _in_the_loop(rows)
     step_ms = shares.loop_step_ms(report)
     notes = []
     covered = shares.covered_step_ms(report)
-    if rows and (outside_ms := shares.outside_step_ms(report)) > step_ms * WORTH_A_ROW:
+    if rows and (outside_ms := step_ms - shares.inside_step_ms(report)) > step_ms * WORTH_A_ROW:
         share = outside_ms / step_ms
         rows.append(
             {"name": "not in a step", "backend": "host", "step_mean_ms": outside_ms, "loop_share": share}
@@ -238,13 +273,24 @@ def _loop(report: Report, rows: list[Row]) -> Table:
     return Table("In the loop", _tree(rows), columns, notes)
 
 
-def _families(report: Report) -> Table:
-    totals = shares.backend_totals_ms(report)
+def _in_the_loop(rows: list[Row]) -> list[Row]:
+    """A timer around the whole loop has no time per step, but says where the rows under it are."""
+    kept: list[Row] = []
+    for row in reversed(rows):
+        if row["in_loop"]:
+            kept.append(row)
+        elif kept and kept[-1]["depth"] > row["depth"]:
+            kept.append({"name": row["name"], "depth": row["depth"]})
+    return kept[::-1]
+
+
+def _families(report: Report, steady: shares.Shares) -> Table:
+    parts = steady.families()
     per_step = shares.family_step_ms(report)
     step_ms = shares.loop_step_ms(report)
     rows: list[Row] = []
     for (family, backend), ms in sorted(report.families.items(), key=lambda item: (item[0][1], -item[1])):
-        row = {"name": family, "backend": backend, "ms": ms, "share": divide(ms, totals.get(backend, 0))}
+        row = {"name": family, "backend": backend, "ms": ms, "share": parts[family, backend]}
         if (family_ms := per_step.get((family, backend))) is not None:
             row |= {"step_ms": family_ms, "loop_share": divide(family_ms, step_ms)}
         rows.append(row)
@@ -259,7 +305,7 @@ def _families(report: Report) -> Table:
 
 
 def _rates(rows: list[Row]) -> Table:
-    rows = [row for row in rows if row["quantity"]]
+    rows = [row for row in rows if row.get("quantity")]
     return Table("Throughput", [Label(row["path"]) for row in rows], [_backends(rows), *_rate_columns(rows)])
 
 

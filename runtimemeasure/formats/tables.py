@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from runtimemeasure.results.findings import Finding
+
 # The priority of a column that stays however narrow the terminal is.
 ESSENTIAL = 0
 
@@ -37,3 +39,6 @@ class Document(NamedTuple):
     heading: str = ""
     facts: Sequence[tuple[str, str]] = ()
     tables: Sequence[Table] = ()
+    # The wall time, and how much of it is timed.
+    summary: str = ""
+    findings: Sequence[Finding] = ()

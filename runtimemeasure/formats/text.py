@@ -13,6 +13,7 @@ from rich.style import Style
 from runtimemeasure.escaping import printable
 from runtimemeasure.formats.sections import describe, describe_name
 from runtimemeasure.formats.tables import ESSENTIAL, Column, Document, Label, Table
+from runtimemeasure.formats.views import View
 from runtimemeasure.results.report import Report
 
 PLAIN_WIDTH = 80
@@ -27,8 +28,8 @@ _BOLD = Style(bold=True)
 _DIM = Style(dim=True)
 
 
-def render(report: Report, width: int = PLAIN_WIDTH) -> str:
-    return _Layout(width).render(describe(report))
+def render(report: Report, width: int = PLAIN_WIDTH, view: View | None = None) -> str:
+    return _Layout(width).render(describe(report, view))
 
 
 def write(report: Report, file: TextIO) -> None:
@@ -42,25 +43,26 @@ def print_report(
     sort: str | None = None,
     top: int | None = None,
     flat: bool = False,
+    width: int | None = None,
 ) -> None:
-    print_document(describe(report), file)
+    print_document(describe(report, View(sort, top, flat)), file, width)
 
 
 def print_measurement(report: Report, name: str, file: TextIO | None = None) -> None:
     print_document(describe_name(report, name), file)
 
 
-def print_document(document: Document, file: TextIO | None = None) -> None:
+def print_document(document: Document, file: TextIO | None = None, width: int | None = None) -> None:
     # Like the built-in print, this accepts a bare writer, and a program with no standard output.
     file = sys.stdout if file is None else file
     if file is None:
         return
     encoding = getattr(file, "encoding", None) or "utf-8"
-    layout = _Layout(PLAIN_WIDTH, encoding)
+    layout = _Layout(width or PLAIN_WIDTH, encoding)
     if hasattr(file, "isatty") and file.isatty():
         from rich.console import Console  # Slow to import, and a log does not need it.
 
-        console = Console(file=file)
+        console = Console(file=file, width=width)
         layout = _Layout(console.width, encoding, bool(console.color_system) and not console.legacy_windows)
     # One write, so that the tables of several ranks do not interleave.
     file.write(layout.render(document) + "\n")
@@ -76,7 +78,11 @@ class _Layout:
 
     def render(self, document: Document) -> str:
         heading = [self._style(self._escape(document.heading), _BOLD)] if document.heading else []
-        blocks = [heading + list(self._facts(document.facts)), *map(self._table, document.tables)]
+        if document.summary:
+            heading += _wrap(self._escape(document.summary), self.width)
+        for finding in document.findings:
+            heading += self._item("- ", finding.text)
+        blocks = [heading, list(self._facts(document.facts)), *map(self._table, document.tables)]
         return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 
     def _facts(self, facts: Sequence[tuple[str, str]]) -> Iterator[str]:
@@ -103,9 +109,12 @@ class _Layout:
         for name, row in zip(names[1:], rows, strict=True):
             lines += self._row(name, name_width, row)
         for note in table.notes:
-            first, *rest = _wrap(self._escape(note), self.width - len(INDENT))
-            lines += ["* " + first, *(INDENT + line for line in rest)]
+            lines += self._item("* ", note)
         return lines
+
+    def _item(self, bullet: str, text: str) -> list[str]:
+        first, *rest = _wrap(self._escape(text), self.width - len(INDENT))
+        return [bullet + first, *(INDENT + line for line in rest)]
 
     def _name_width(self, names: list[str], room: int) -> int:
         limit = min(room, self.width * NAME_FRACTION)

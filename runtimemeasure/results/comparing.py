@@ -10,7 +10,7 @@ from statistics import median
 from typing import NamedTuple
 
 from runtimemeasure.errors import TimerError
-from runtimemeasure.results import costs, noise
+from runtimemeasure.results import costs, noise, shares
 from runtimemeasure.results.measurement import RuntimeMeasurement
 from runtimemeasure.results.report import Report
 from runtimemeasure.results.statistics import NO_VALUES, Statistics
@@ -105,9 +105,8 @@ class _Gate:
     def __init__(self, base: Report, new: Report, limit_percent: float) -> None:
         self.base, self.new, self.limit_percent = base, new, limit_percent
         self.ranks = _ranks(base), _ranks(new)
-        self.backend_ms: dict[str, float] = {}
-        for timer in base.values():
-            self.backend_ms[timer.backend] = self.backend_ms.get(timer.backend, 0.0) + timer.self_ms
+        # Automatic timers repeat the time of the program's own, so each kind has its own sum.
+        self.backend_ms = shares.sums(((m.backend, m.automatic), m.self_ms) for m in base.values())
 
     def compare_name(self, name: str) -> Comparison:
         base, new = self.base.get(name), self.new.get(name)
@@ -132,7 +131,7 @@ class _Gate:
 
     def compare_steps(self) -> Iterator[Comparison]:
         def cost(process: Report) -> costs.Cost | None:
-            has_steps = min(process.steps.count, process.loop_steps) >= MIN_RUNS
+            has_steps = min(process.steps.count, shares.paced(process).steps) >= MIN_RUNS
             return costs.cost_of_a_step(process) if has_steps else None
 
         return self._costs(
@@ -141,7 +140,7 @@ class _Gate:
 
     def _figures(self, base: RuntimeMeasurement, new: RuntimeMeasurement) -> Iterator[Comparison]:
         name = base.name
-        run_ms = self.backend_ms[base.backend] / base.count
+        run_ms = self.backend_ms[base.backend, base.automatic] / base.count
         yield self._medians(name, base.runs, new.runs, noise.of_median_ms(base.runs, new.runs, run_ms))
         if any(ranks[1:] for ranks in self.ranks):
             (was, before), (now, after) = (_slowest_runs(ranks, base) for ranks in self.ranks)
@@ -158,7 +157,7 @@ class _Gate:
                 return costs.cost_per_step(timer) if timer.per_step.count else None
             return costs.total_cost(timer)
 
-        backend_ms = self.backend_ms[base.backend] / base.per_rank.count
+        backend_ms = self.backend_ms[base.backend, base.automatic] / base.per_rank.count
         figure = Figure.PER_STEP if by_step else Figure.TOTAL
         yield from self._costs(name, figure, cost, base.runs, new.runs, backend_ms)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from runtimemeasure.results.measurement import RuntimeMeasurement, pool
-from runtimemeasure.results.pooling import Parts, pool_timers
+from runtimemeasure.results.pooling import Parts, pool_fields, pool_timers
 from runtimemeasure.results.report import ReadOnly, Report, Span
 from runtimemeasure.results.statistics import Statistics
 from runtimemeasure.results.timeline import NONE, Path, Timeline, Track
@@ -35,9 +35,7 @@ def add_up(intervals: Sequence[Report]) -> Report:
         intervals[-1],
         by_name=by_name,
         tree=tree,
-        steps=Statistics.merge(report.steps for report in intervals),
-        steps_seen=sum(report.steps_seen for report in intervals),
-        loop_steps=sum(report.loop_steps for report in intervals),
+        **pool_fields(intervals),
         **reduce(_followed_by, phases)._asdict(),
         user_metadata=ReadOnly(item for report in intervals for item in report.user_metadata.items()),
         timeline=_join_timelines(timelines) if timelines else None,

@@ -101,6 +101,12 @@ class RuntimeMeasurement:
         return max(0.0, self.total_ms + self.unsteady_ms)
 
     @property
+    def first_excess_ms(self) -> float:
+        """What the first run took beyond the median, if it is among the runs."""
+        is_counted = not self.warmup_count and self.mean_ms < self.first_ms <= self.max_ms
+        return max(0.0, self.first_ms - self.median_ms) if is_counted else 0.0
+
+    @property
     def mean_ms(self) -> float:
         return self.runs.mean_ms
 

@@ -10,9 +10,8 @@ from typing import Any
 from runtimemeasure.errors import TimerError
 from runtimemeasure.results.measurement import RuntimeMeasurement, pool
 from runtimemeasure.results.origins import one_per_process
-from runtimemeasure.results.pooling import Parts, pool_timers
+from runtimemeasure.results.pooling import Parts, pool_fields, pool_timers
 from runtimemeasure.results.report import ReadOnly, Report
-from runtimemeasure.results.statistics import Statistics
 
 # Pooling passes over its parts many times, so it is given no more than stay in the processor's cache.
 _BATCH_SIZE = 128
@@ -33,9 +32,7 @@ def merge(reports: Iterable[Report]) -> Report:
         max(processes, key=lambda report: report.wall_ms),
         by_name=by_name,
         tree=tree,
-        steps=Statistics.merge(report.steps for report in processes),
-        steps_seen=sum(report.steps_seen for report in processes),
-        loop_steps=sum(report.loop_steps for report in processes),
+        **pool_fields(processes),
         user_metadata=ReadOnly(item for report in processes[::-1] for item in report.user_metadata.items()),
         machine=ReadOnly(_describe_machines(processes)),
         was_enabled=any(report.was_enabled for report in processes),

@@ -1,13 +1,17 @@
-"""The timers of several reports, put together by name and by call path."""
+"""What adding up intervals and merging processes share: timers by name and by call path, and steps."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from runtimemeasure.results.measurement import RuntimeMeasurement
-from runtimemeasure.results.report import ReadOnly, Report, Tree
+from runtimemeasure.results.report import Paced, ReadOnly, Report, SlowStep, Tree
+from runtimemeasure.results.statistics import Statistics
+
+SLOWEST_STEPS = 10
 
 K = TypeVar("K")
 # One name's or path's measurements, by the key of the report that each comes from.
@@ -27,6 +31,31 @@ def pool_timers(
         for path, parts in paths.items()
     }
     return ReadOnly(by_name), Tree.in_order(tree)
+
+
+def pool_fields(reports: Sequence[Report]) -> dict[str, Any]:
+    """The other fields of a report that simply add up."""
+    paces = [report.paced for report in reports if report.paced is not None]
+    return {
+        "steps": Statistics.merge(report.steps for report in reports),
+        "steps_seen": sum(report.steps_seen for report in reports),
+        "loop_steps": sum(report.loop_steps for report in reports),
+        "paced": Paced.add(paces) if len(paces) == len(reports) else None,
+        "whole_steps": Statistics.merge(report.whole_steps for report in reports),
+        "slowest_steps": _slowest_steps(reports),
+        "busy_ms": sum(report.busy_ms for report in reports),
+        # A report with no step has no such figure, and takes nothing from the others'.
+        "busy_in_steps_ms": sum([r.busy_in_steps_ms for r in reports if r.steps_seen] or [math.nan]),
+        "notices": tuple(dict.fromkeys(notice for report in reports for notice in report.notices)),
+    }
+
+
+def _slowest_steps(reports: Sequence[Report]) -> tuple[SlowStep, ...]:
+    """A step that held up many ranks is listed once, as the slowest of them saw it."""
+    by_index: dict[int, SlowStep] = {}
+    for step in sorted((step for r in reports for step in r.slowest_steps), key=lambda step: -step.ms):
+        by_index.setdefault(step.index, step)
+    return tuple(by_index.values())[:SLOWEST_STEPS]
 
 
 def _with_one_backend_per_name(reports: Mapping[int, Report]) -> dict[int, Report]:

@@ -6,11 +6,14 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from runtimemeasure.results.measurement import RuntimeMeasurement
 from runtimemeasure.results.statistics import NO_VALUES, Statistics
 from runtimemeasure.results.timeline import Path, Timeline
+
+if TYPE_CHECKING:
+    from runtimemeasure.results.findings import Finding
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -54,6 +57,21 @@ class Tree(ReadOnly[Path, RuntimeMeasurement]):
             stack += children.get(path, ())[::-1]
         return cls((path, rows[path]) for path in ordered)
 
+    def above(self, path: Path) -> Iterator[RuntimeMeasurement]:
+        """The timers around `path`, from the nearest."""
+        return (self._items[path[:end]] for end in range(len(path) - 1, 0, -1))
+
+    def in_families(self) -> Iterator[tuple[tuple[str, str], Path, RuntimeMeasurement]]:
+        """The rows whose self time belongs to a (family, backend), with that pair.
+
+        A timer keeps the time of its automatic rows, so those of its own family would count twice.
+        """
+        for path, m in self._items.items():
+            if m.family is not None:
+                key = m.family, m.backend
+                if not (m.automatic and any(key == (up.family, up.backend) for up in self.above(path))):
+                    yield key, path, m
+
 
 class Span(NamedTuple):
     """A stretch of time, on a clock that means nothing outside its own process."""
@@ -70,8 +88,14 @@ class Paced(NamedTuple):
     # Of which the host was paused or between steps, and the devices had nothing to do.
     outside_ms: float = 0.0
 
+    @classmethod
+    def add(cls, parts: Iterable[Paced]) -> Paced:
+        return cls(*map(sum, zip(*parts, strict=True)))
+
 
 class SlowStep(NamedTuple):
+    """A measured step, device work included, with the time of each call path that ran in it."""
+
     index: int  # type: ignore[assignment]
     ms: float
     times: Mapping[Path, float]
@@ -147,13 +171,18 @@ class Report(Mapping[str, RuntimeMeasurement]):
     def families(self) -> dict[tuple[str, str], float]:
         """Summed `self_ms` by (family, backend)."""
         sums: dict[tuple[str, str], float] = {}
-        for measurement in self.values():
-            if measurement.family is not None:
-                key = measurement.family, measurement.backend
-                sums[key] = sums.get(key, 0.0) + measurement.self_ms
+        for key, _, measurement in self.tree.in_families():
+            sums[key] = sums.get(key, 0.0) + measurement.self_ms
         return sums
 
     # The modules below build on Report, so each is imported at the call.
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """What the figures show beyond doubt: at most five sentences, the costliest first."""
+        from runtimemeasure.results.findings import find
+
+        return find(self)
 
     @staticmethod
     def merge(reports: Iterable[Report]) -> Report:
@@ -184,6 +213,12 @@ class Report(Mapping[str, RuntimeMeasurement]):
         from runtimemeasure.formats.rows import to_rows
 
         return to_rows(self)
+
+    def to_scalars(self) -> dict[str, float]:
+        """Finite floats with keys like `forward/attention/mean_ms`, for an experiment tracker."""
+        from runtimemeasure.formats.scalars import to_scalars
+
+        return to_scalars(self)
 
     def __str__(self) -> str:
         from runtimemeasure.formats.text import render

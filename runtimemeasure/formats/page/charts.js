@@ -62,7 +62,7 @@ function drawFamilies(element, bars) {
   const letters = element.clientWidth < 450 ? 16 : 40;
   draw(element, [trace], {
     ...barRows(bars.map((bar) => `${shortened(bar.name, letters)} (${bar.backend})`)),
-    xaxis: { tickformat: "~%", nticks: 5, title: axisTitle("share of its backend") },
+    xaxis: { tickformat: "~%", nticks: 5, title: axisTitle("share of the wall time") },
   });
 }
 
@@ -90,10 +90,10 @@ function drawRanks(element, { backend, ranks, parts }) {
   });
 }
 
-function drawSteps(element, lines) {
+function drawSteps(element, { lines, breakdowns }) {
   const ranks = [...new Set(lines.map((line) => line.rank))];
   const { axis, scaled } = timeScale(Math.max(...lines.flatMap((line) => line.max_ms)));
-  const traces = lines.flatMap(({ backend, rank, block, step, mean_ms, min_ms, max_ms }) => {
+  const traces = lines.flatMap(({ backend, rank, process, block, step, slowest, mean_ms, min_ms, max_ms }) => {
     const color = rank ? SERIES_COLOURS[ranks.indexOf(rank)] : colourOf(backend);
     const name = asText(rank ? `${rank}, ${backend}` : `${backend} time`);
     const mean = {
@@ -102,6 +102,7 @@ function drawSteps(element, lines) {
       showlegend: true,
       x: step,
       y: scaled(mean_ms),
+      customdata: slowest.map((index) => [process, index]),
       mode: step.length < 30 ? "lines+markers" : "lines",
       line: { color, width: 1.5, dash: rank && backend !== "host" ? "dot" : "solid" },
     };
@@ -123,6 +124,13 @@ function drawSteps(element, lines) {
   draw(element, traces, {
     xaxis: { ...countAxis(span), title: axisTitle("step"), showgrid: false, fixedrange: false },
     yaxis: { ...axis, rangemode: "tozero", fixedrange: false },
+    // A click goes to the nearest step, since a line is too thin to aim at.
+    hoverdistance: -1,
+  });
+  element.on("plotly_click", ({ points: [{ customdata: [process, index] }] }) => {
+    const figure = document.getElementById("clicked-step");
+    showStep(figure, breakdowns[process][index]);
+    figure.scrollIntoView({ block: "nearest" });
   });
 }
 
@@ -131,5 +139,5 @@ function drawCharts({ trees, ranks, families, steps }) {
   trees.forEach((tree, index) => drawTree(element(`tree-${index}`), tree));
   ranks.forEach((chart, index) => drawRanks(element(`ranks-${index}`), chart));
   if (families.length) drawFamilies(element("families"), families);
-  if (steps.lines.length) drawSteps(element("steps"), steps.lines);
+  if (steps.lines.length) drawSteps(element("steps"), steps);
 }

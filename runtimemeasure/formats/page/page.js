@@ -20,6 +20,16 @@ function setPaper(isPaper) {
   layOut();
 }
 
+document.querySelectorAll(".findings li").forEach((item, index) => {
+  const row = REPORT.finding_rows[index];
+  if (row === null) return;
+  item.querySelector("a").onclick = (event) => {
+    event.preventDefault();
+    tables[0].reveal(row);
+  };
+});
+if (REPORT.slowest_steps.length) listSlowestSteps(document.getElementById("slowest"), REPORT.slowest_steps);
+
 // A phone changes its height whenever the address bar slides away, which must not undo a zoom.
 addEventListener("resize", () => document.body.clientWidth !== laidOutWidth && layOut());
 addEventListener("beforeprint", () => setPaper(true));

@@ -22,6 +22,7 @@ class TimerTable extends SortableTable {
     const element = super.addRow(row, asTree);
     element.insertCell().append(sparkline(this.distributions[row], this.colours[row]));
     element.tabIndex = 0;
+    element.dataset.row = row;
     element.ariaExpanded = this.details.has(row);
     element.onclick = () => this.toggle(row, element);
     element.onkeydown = (event) => {
@@ -47,6 +48,21 @@ class TimerTable extends SortableTable {
     element.after(detail);
     this.drawDetail(row);
     detail.querySelector("figure").scrollIntoView({ block: "nearest" });
+  }
+
+  // Opens a row, wherever the filter, the order or the limit has put it.
+  reveal(row) {
+    this.filter.value = "";
+    this.fill();
+    while (!this.elementOf(row)) this.moreRows.click();
+    const element = this.elementOf(row);
+    if (!this.details.has(row)) this.toggle(row, element);
+    element.scrollIntoView({ block: "center" });
+    element.focus({ preventScroll: true });
+  }
+
+  elementOf(row) {
+    return this.body.querySelector(`[data-row="${row}"]`);
   }
 
   drawDetail(row) {
