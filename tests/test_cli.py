@@ -60,7 +60,7 @@ def test_show_sorts_shortens_and_flattens_to_a_width(command, saved):
     rows = output[output.index("\nTimer  ") :].splitlines()[3:7]
     assert (status, [row.split("  ")[0] for row in rows]) == (
         0,
-        ["stencil", "boundary", "(1 more)", "(3 more)"],
+        ["stencil", "boundary", "(3 more)", "(1 more)"],
     )
     assert max(map(len, output.splitlines())) <= 50
 

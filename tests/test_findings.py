@@ -1,5 +1,6 @@
 """Findings name a planted cause, and are silent about a healthy program and in doubt."""
 
+import math
 import pickle
 from dataclasses import replace
 
@@ -242,6 +243,17 @@ def test_busy_time_tells_apart_loops_whose_host_and_device_times_are_equal(busy,
     assert not expected or f"{busy:.1%} of the steps' time" in text(report)
 
 
+@pytest.mark.parametrize("busy_ms", [math.nan, 299 * 0.028])
+def test_a_cold_start_does_not_decide_the_pace(busy_ms):
+    report = replace(
+        device_loop(0.03, 0.028, 0.011, Lags(48, 38, 39, 9, 60.0), busy_in_steps_ms=busy_ms),
+        whole_steps=Statistics.of([400.0, *[0.03] * 299]),
+        slowest_steps=(SlowStep(0, 400.0, {("run",): 0.028}),),
+    )
+    assert found(report) == [("slow_step", None), ("device_bound", ("run",))]
+    assert "without step 0" in report.findings[1].text
+
+
 def test_busy_time_needs_neither_steps_nor_timers():
     kernel = timer("kernel:k", [0.8] * 100, "cuda", automatic=True, host_ms=0)
     assert text(report_of(kernel, startup_ms=1000.0, busy_ms=80.0)) == (
@@ -269,9 +281,7 @@ def test_a_stage_that_waits_for_a_real_device_is_not_called_host_bound(manager, 
     assert verdict(manager.report()) != "host_bound"
 
 
-@pytest.mark.xfail(
-    strict=True, reason="no clock overrides is_busy, so only runs under 50 us count as kept up"
-)
+@pytest.mark.xfail(strict=True, reason="no clock overrides is_busy, so only very short runs keep up")
 def test_a_stream_with_unfinished_work_is_known_to_be_busy():
     rig = CudaRig()
     with rig.gate():

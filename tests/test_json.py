@@ -25,6 +25,7 @@ from runtimemeasure.formats.schema import StoredMeasurement, StoredReport
 from runtimemeasure.results.comparing import compare
 
 VERSION_1 = Path(__file__).parent / "data" / "version1.json"
+VERSION_2 = VERSION_1.with_name("version2.json")
 
 
 @pytest.fixture
@@ -76,8 +77,18 @@ def nested(depth):
         lambda: report_of(timer("a", [1.0], quantity=np.int64(3), calls=np.float32(0.5))),
         lambda: report_of(user_metadata={"deepest": nested(63)}),
         lambda: Report.load(VERSION_1),
+        lambda: Report.load(VERSION_2),
     ],
-    ids=["empty", "solver", "merged", "awkward names", "numpy numbers", "deep metadata", "every feature"],
+    ids=[
+        "empty",
+        "solver",
+        "merged",
+        "awkward names",
+        "numpy numbers",
+        "deep metadata",
+        "version 1",
+        "version 2",
+    ],
 )
 def test_strict_json_holds_the_whole_report(path, make):
     report = make()
@@ -153,6 +164,32 @@ def test_version_1_loads_with_its_figures():
     assert timeline.slices[[0, 2]].tolist() == [(-1, 0, 2, 0, 6), (1, 1, 2, 1.000001, 2)]
     assert (timeline.paths[1], timeline.tracks[1].name) == (("frame", "blur"), "queue 0")
     assert (timeline.origin_unix_s, merged.ranks[1].timeline) == (1.7e9, None)
+
+
+def test_version_1_shows_the_hosts_view_of_a_step_and_shares_of_the_wall_time():
+    own = Report.load(VERSION_1).ranks[0]
+    assert (own.paced, own.slowest_steps, own["frame"].steady_ms) == (None, (), 10)
+    assert own.to_scalars()["step_ms"] == 13 / 4
+    assert own.to_rows()[0]["share"] == 10 / 17
+    assert "Wall time 19.0 ms, with 2.00 ms of warm-up." in str(own)
+
+
+def test_version_2_loads_with_its_figures():
+    merged = Report.load(VERSION_2)
+    own = merged.ranks[1]
+    assert (own.paced, own.busy_ms, own.busy_in_steps_ms) == ((6, 120, 6), 110, 100)
+    assert (own.whole_steps.max_ms, own.notices) == (64, ("Some commands went unseen.",))
+    assert contents(own.slowest_steps) == [[5, 64, [(("epoch", "solve"), 60)]]]
+    assert (own.recorder_id, own.spans, own.has_unsaved_workers) == ("id 1", ((1, 1.5),), True)
+    assert (own["epoch"].steady_ms, own["solve"].busy_ms, own["solve"].lags) == (120, 100, (6, 5, 6, 0, 42.5))
+    assert [timer.automatic for timer in own.values()] == [False, False, True]
+    assert (merged.paced, merged.busy_ms, merged.whole_steps.count) == ((12, 240, 12), 220, 12)
+    assert (merged["epoch"].steady_ms, merged["solve"].lags.samples, merged.notices) == (240, 12, own.notices)
+
+
+def test_merging_the_ranks_of_version_2_again_gives_what_it_holds():
+    merged = Report.load(VERSION_2)
+    assert contents(Report.merge(merged.ranks.values())) == contents(merged)
 
 
 def test_a_byte_order_mark_is_accepted(path):

@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from figures import spend
 from reports import AWKWARD_NAMES, report_of, solver, timeline_of_steps, timer
 from selenium import webdriver
 from selenium.webdriver.common.by import By
@@ -19,6 +20,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 from runtimemeasure.errors import TimerError
 from runtimemeasure.escaping import printable
 from runtimemeasure.formats import charts
+from runtimemeasure.formats.breakdowns import Breakdowns
 from runtimemeasure.results.report import Report
 from runtimemeasure.results.statistics import Statistics
 from runtimemeasure.results.timeline import NONE, SLICE, Timeline, Track
@@ -196,7 +198,7 @@ def test_every_time_axis_has_units_on_ticks_that_differ_and_stand_apart(browser,
 
 def awkward_report():
     timers = [timer(name, [1.0], family=name, unit=name, quantity=1, open=1) for name in AWKWARD_NAMES]
-    return report_of(*timers, user_metadata={name: name for name in AWKWARD_NAMES})
+    return report_of(*timers, user_metadata={name: name for name in AWKWARD_NAMES}, startup_ms=10.0)
 
 
 def test_names_stay_text_in_the_pages_tables_and_charts(browser, show):
@@ -206,6 +208,13 @@ def test_names_stay_text_in_the_pages_tables_and_charts(browser, show):
     labels = texts(browser, "#tree-0 .slicetext")
     assert all(any(label.startswith(name) for label in labels) for name in names)
     assert texts(browser, "#families .ytick")[0].startswith("<b>bold</b> &amp; [red]")
+    assert browser.execute_script("return [window.hacked, document.images.length]") == [None, 0]
+
+
+def test_names_stay_text_in_a_finding(browser, show):
+    show(report := report_of(timer(name := "".join(AWKWARD_NAMES), [900.0, 1.0, 1.0])))
+    assert printable(name) in texts(browser, ".findings a")[0]
+    assert all(line.isprintable() for line in str(report).split("\n"))
     assert browser.execute_script("return [window.hacked, document.images.length]") == [None, 0]
 
 
@@ -236,7 +245,12 @@ def test_a_merged_page_names_the_slowest_rank_and_draws_each_ranks_steps(browser
         zip(texts(browser, "#table-1 th"), texts(browser, "#table-1 tr:nth-child(3) td"), strict=True)
     )
     assert (stencil["Total per rank"], stencil["ranks"], stencil["slowest"]) == ("stencil", "3/3", "1")
-    assert texts(browser, "#table-2 td:first-child") == ["share of the loop", "bytes per step", "bandwidth"]
+    assert texts(browser, "#table-2 td:first-child") == [
+        "share of the loop",
+        "bytes per step",
+        "bandwidth",
+        "waiting for others",
+    ]
     assert [line["name"] for line in plotted(browser, "#steps")] == [f"rank {r}, host" for r in range(3)]
 
 
@@ -407,6 +421,78 @@ def test_print_is_light_and_has_every_row_and_column_within_the_paper(browser, s
     assert min(lightness(browser)[:2]) > 200
 
 
+def stalled(clock, manager, steps=100):
+    """Step 37 stalls in the last of 70 timers, and step 12 is a little slow in none."""
+    manager.configure(timeline=True)
+    for step in manager.steps(range(steps)):
+        with manager.regular_timer("train"):
+            for n in range(69):
+                spend(manager, clock, f"layer {n}", 0.1)
+            spend(manager, clock, "<i>head", 1 + 200 * (step == 37) + 0.01 * step)
+        clock.advance(5 * (step == 12))
+    return manager.report()
+
+
+@pytest.mark.parametrize("width", [PHONE, DESKTOP])
+def test_a_finding_heads_the_page_and_leads_to_its_row_past_a_filter(browser, show, clock, manager, width):
+    show(report := stalled(clock, manager), width)
+    assert texts(browser, ".findings a") == [finding.text for finding in report.findings]
+    assert boxes(browser, ".findings")[0]["bottom"] < min(800, boxes(browser, "main")[0]["top"])
+    find(browser, ".timers input").send_keys("layer")
+    find(browser, ".findings a").click()
+    assert texts(browser, "tr[aria-expanded=true] .name") == ["<i>head"]
+    row, chart = boxes(browser, "tr[aria-expanded=true], .detail .chart")
+    assert 0 <= row["top"] < chart["bottom"] <= 800
+
+
+@pytest.mark.parametrize("width", [PHONE, DESKTOP])
+def test_the_slowest_steps_show_where_their_time_went_with_no_timeline(browser, show, clock, manager, width):
+    show(replace(stalled(clock, manager), timeline=None), width)
+    assert texts(browser, "#slowest figcaption")[0].startswith("Step 37: 208 ms.")
+    assert texts(browser, "#slowest li span")[2:4] == ["train / <i>head (host)", "201 ms, median 1.51 ms"]
+    find(browser, "#slowest button:nth-child(2)").click()
+    assert texts(browser, "#slowest figcaption")[0].startswith("Step 12: 13 ms.")
+    assert texts(browser, "#slowest li span")[-2:] == ["in no timer", "5 ms"]
+    assert max(box["right"] for box in boxes(browser, "#slowest *")) <= width
+
+
+@pytest.mark.parametrize("width", [PHONE, DESKTOP])
+def test_a_click_on_a_step_in_the_chart_shows_where_its_time_went(browser, show, clock, manager, width):
+    manager.configure(timeline=True)
+    for step in manager.steps(range(20)):
+        spend(manager, clock, "work", 10 + step)
+        clock.advance(1)
+    show(manager.report(), width)
+    point = "#steps .points .point:nth-child(4)"
+    if width == PHONE:
+        touch(browser, point)
+    else:
+        browser.execute_script("document.querySelector('#steps').scrollIntoView({block: 'center'})")
+        webdriver.ActionChains(browser).move_to_element(find(browser, point)).pause(0.2).click().perform()
+    wait_until(browser, lambda: texts(browser, "#clicked-step figcaption") == ["Step 3: 14 ms of host time."])
+    assert texts(browser, "#clicked-step span") == [
+        "work (host)",
+        "13 ms, median 19.5 ms",
+        "in no timer",
+        "1 ms",
+    ]
+
+
+def test_a_block_of_steps_leads_to_its_slowest():
+    step_ms = np.ones(5000)
+    step_ms[1233] = 8.0
+    report = report_of(timer("work", step_ms / 2), step_ms=step_ms, timeline=timeline_of_steps(step_ms))
+    chart = charts.step_times(report, Breakdowns(report))
+    step = chart["breakdowns"][0][chart["lines"][0]["slowest"][1233 // 5]]
+    assert (step["index"], step["ms"], step["parts"], step["untimed_ms"]) == (1233, 8, [(4, 0)], 4)
+
+
+def test_the_page_has_every_automatic_row(browser, show):
+    kernels = [timer(f"kernel:{n}", [n + 1.0], "cuda", automatic=True) for n in range(20)]
+    show(report := report_of(*kernels, startup_ms=500.0))
+    assert timer_names(browser) == list(report)
+
+
 def test_an_empty_page_says_why(browser, show):
     show(Report(was_enabled=False))
     assert "manager.enable()" in texts(browser, "header p")[0]
@@ -462,5 +548,6 @@ def test_device_time_per_step_counts_nested_runs_once():
     slices = [(NONE, 0, 0, 0, 1), (0, 1, 0, 0, 5), (1, 1, 0, 0, 4), (0, 1, 0, 5, 2), (0, 1, NONE, 9, 50)]
     tracks = (Track("main", "host"), Track("stream", "cuda"))
     timeline = Timeline(np.array(slices, SLICE), (("outer",), ("outer", "inner")), tracks, 0.0)
-    lines = charts.step_times(replace(solver(), timeline=timeline))["lines"]
+    report = replace(solver(), timeline=timeline)
+    lines = charts.step_times(report, Breakdowns(report))["lines"]
     assert [(line["backend"], line["mean_ms"]) for line in lines] == [("host", [1.0]), ("cuda", [7.0])]

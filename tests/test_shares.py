@@ -45,6 +45,7 @@ def test_every_interval_has_one_call_and_its_tokens_per_step(clock, manager, rea
         spend(manager, clock, "train", 10, quantity=1000)
         if not reads_first and step % 5 == 0:
             intervals.append(manager.report(reset=True, timeout=0))
+    clock.advance(1)
     intervals.append(manager.report())
     for report in (*intervals, whole := Report.merge(intervals)):
         row = rows(report)["train"]

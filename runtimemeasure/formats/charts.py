@@ -161,7 +161,7 @@ def _self_ms_by_rank(report: Report, backend: str) -> dict[str, Floats]:
     return by_name
 
 
-def step_times(report: Report, breakdowns: Breakdowns | None = None) -> Chart:
+def step_times(report: Report, breakdowns: Breakdowns) -> Chart:
     """A line per process and backend; of many processes, those with the slowest steps.
 
     A point leads to the slowest step of its block, which is among its process's `breakdowns`.
@@ -179,7 +179,7 @@ def step_times(report: Report, breakdowns: Breakdowns | None = None) -> Chart:
         ]
         lines += own_lines
         wanted = {step for line in own_lines for step in line["slowest"]}
-        by_process.append(breakdowns.on_timeline(own, timeline, wanted, rank) if breakdowns else {})
+        by_process.append(breakdowns.on_timeline(own, timeline, wanted, rank))
     return {"lines": lines, "breakdowns": by_process, "left_out": len(timed) - len(slowest)}
 
 

@@ -83,7 +83,7 @@ def _summary(report: Report, steady: shares.Shares) -> str:
     parts = [
         f"{units.percent(ms / steady.wall_ms) if ms <= steady.wall_ms * shares.ROUNDING else 'over 100%'} "
         f"on {'the host' if backend == HOST else backend}"
-        for backend, ms in steady.backends_ms().items()
+        for backend, ms in sorted(steady.backends_ms().items(), key=lambda item: (item[0] != HOST, item[0]))
         if steady.wall_ms
     ]
     if not parts:
@@ -236,7 +236,8 @@ def _steps(report: Report) -> Table:
     if report.steps.count < report.loop_steps:
         notes.append(
             f"This is a sample: {report.steps.count:,} of {report.loop_steps:,} steps were measured, "
-            "and the timers hold no runs from the others. Shares are scaled up to all steps."
+            "and the timers hold no runs from the others."
+            + (" Shares are scaled up to all steps." if report.paced else "")
         )
     return Table("Step", _tree(rows), columns, notes)
 

@@ -82,7 +82,9 @@ class _Layout:
             heading += _wrap(self._escape(document.summary), self.width)
         for finding in document.findings:
             heading += self._item("- ", finding.text)
-        blocks = [heading, list(self._facts(document.facts)), *map(self._table, document.tables)]
+        facts = list(self._facts(document.facts))
+        head = [heading, facts] if document.summary or document.findings else [heading + facts]
+        blocks = [*head, *map(self._table, document.tables)]
         return "\n\n".join("\n".join(lines) for lines in blocks if lines)
 
     def _facts(self, facts: Sequence[tuple[str, str]]) -> Iterator[str]:

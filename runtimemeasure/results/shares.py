@@ -77,7 +77,12 @@ class Shares:
         return divide(self.times_ms[path], self.wall_ms) if fits else math.nan
 
     def backends_ms(self) -> dict[str, float]:
-        return outermost_ms(self._tree, self.times_ms)
+        """What each backend's timers cover. Only runs that overlap, and no estimate, exceed the wall time."""
+        measured_ms = outermost_ms(self._tree, {path: m.total_ms for path, m in self._tree.items()})
+        return {
+            backend: min(ms, max(self.wall_ms, measured_ms.get(backend, 0.0)))
+            for backend, ms in outermost_ms(self._tree, self.times_ms).items()
+        }
 
     def families(self) -> dict[tuple[str, str], float]:
         self_ms = self._self_ms()

@@ -47,3 +47,12 @@ def in_each_process(report: Report, rule: Callable[[Report], Finding | None]) ->
         if (own := rule(process))
     ]
     return sorted(found, key=lambda each: -each.cost_ms)
+
+
+def typical(report: Report, found: list[Finding]) -> Finding:
+    """The middle one of `in_each_process`, speaking for them all."""
+    middle = found[len(found) // 2]
+    if len(found) == 1:
+        return middle
+    whose = f"In {len(found):,} of {len(report.ranks):,} processes, as on"
+    return replace(middle, text=whose + middle.text.removeprefix("On"))

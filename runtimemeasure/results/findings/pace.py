@@ -7,12 +7,13 @@ up with a host that does not wait for it is short of work.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 from runtimemeasure.results import shares
 from runtimemeasure.results.communication import COMMUNICATION
-from runtimemeasure.results.findings.finding import LEAST_STEPS, Finding, in_each_process, named
+from runtimemeasure.results.findings.finding import LEAST_STEPS, Finding, in_each_process, named, typical
 from runtimemeasure.results.measurement import RuntimeMeasurement
 from runtimemeasure.results.report import Report, Tree
 from runtimemeasure.results.shares import HOST
@@ -29,10 +30,12 @@ _OVERLAPPING = 1.1
 _AROUND_A_RUN_MS = 0.02
 # A device that is this many runs behind at a stop has a host that runs ahead.
 _BACKLOG_RUNS = 2
+# A step that takes this many times the median is a stall.
+_STALL = 3
 
 
 class _Stretch(NamedTuple):
-    """The time that is judged, and each timer's part in it. Neither has a slow first run's excess."""
+    """The time that is judged, and each timer's part in it."""
 
     name: str
     ms: float
@@ -45,18 +48,16 @@ def pace(report: Report) -> Finding | None:
     found = in_each_process(report, _in_process)
     users = sum(any(m.backend != HOST for m in own.values()) for own in shares.processes(report))
     agree = len({each.kind for each in found}) == 1 and len(found) > users / 2
-    return found[len(found) // 2] if agree else None
+    return typical(report, found) if agree else None
 
 
 def _in_process(process: Report) -> Finding | None:
     if all(m.backend == HOST for m in process.values()):
         return None
     if shares.paced(process).steps >= LEAST_STEPS:
-        stretch, whole = _loop(process), process.whole_steps
-        if process.busy_in_steps_ms > 0 and whole.count:
-            stretch = stretch._replace(ms=stretch.ms * whole.count / shares.paced(process).steps)
-            return _by_busy_time(process, stretch, process.busy_in_steps_ms)
-        return _by_lags(process, stretch)
+        stretch, busy_ms = _loop(process)
+        return _by_busy_time(process, stretch, busy_ms) if busy_ms > 0 else _by_lags(process, stretch)
+    # A slow first run must not decide for all.
     times_ms = {path: m.total_ms - m.first_excess_ms for path, m in process.tree.items()}
     stretch = _Stretch("the wall time", shares.Shares(process).wall_ms - _first_runs_ms(process), times_ms)
     if process.busy_ms > 0:
@@ -66,20 +67,20 @@ def _in_process(process: Report) -> Finding | None:
     return _by_lags(process, stretch) or _in_the_main_timer(process, stretch)
 
 
-def _loop(process: Report) -> _Stretch:
-    steps, whole = shares.paced(process).steps, process.whole_steps
-    step_ms = whole.mean_ms if whole.count else shares.inside_step_ms(process)
-    times_ms = shares.step_times_ms(process)
-    first_ms = {}
-    for path in times_ms:
-        m = process.tree[path]
-        # A first run before the loop is in none of its steps.
-        first_ms[path] = m.first_excess_ms / m.per_step.count if m.first_ms <= m.per_step.max_ms else 0.0
-    # A device that is at work on a first run is busy all the same.
-    first_ms = {} if process.busy_in_steps_ms > 0 else first_ms
-    step_ms -= max(shares.outermost_ms(process.tree, first_ms).values(), default=0.0)
-    later_ms = {path: (ms - first_ms.get(path, 0.0)) * steps for path, ms in times_ms.items()}
-    return _Stretch("the steps' time", step_ms * steps, later_ms)
+def _loop(process: Report) -> tuple[_Stretch, float]:
+    """The measured steps and their busy time. One stall, such as a cold start, must not decide for all."""
+    whole, tree = process.whole_steps, process.tree
+    steps = whole.count or shares.paced(process).steps
+    ms = whole.total_ms or shares.inside_step_ms(process) * steps
+    times_ms = {path: step_ms * steps for path, step_ms in shares.step_times_ms(process).items()}
+    busy_ms = process.busy_in_steps_ms if whole.count else math.nan
+    stall = next((step for step in process.slowest_steps if step.ms > _STALL * whole.median_ms), None)
+    if stall is None:
+        return _Stretch("the steps' time", ms, times_ms), busy_ms
+    commands = [path for path in times_ms if tree[path].automatic and tree[path].backend != HOST]
+    busy_ms -= min(stall.ms, sum(stall.times.get(path, 0.0) for path in commands))
+    times_ms = {path: max(0.0, all_ms - stall.times.get(path, 0.0)) for path, all_ms in times_ms.items()}
+    return _Stretch(f"the steps' time without step {stall.index}", ms - stall.ms, times_ms), busy_ms
 
 
 def _first_runs_ms(process: Report) -> float:

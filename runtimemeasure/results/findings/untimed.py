@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from runtimemeasure.results import shares
-from runtimemeasure.results.findings.finding import LEAST_MS, LEAST_STEPS, Finding, in_each_process
+from runtimemeasure.results.findings.finding import LEAST_MS, LEAST_STEPS, Finding, in_each_process, typical
 from runtimemeasure.results.report import Report
 from runtimemeasure.results.timeline import Path
 from runtimemeasure.results.units import bare_duration, percent
@@ -21,7 +21,7 @@ _AROUND_THE_LOOP_MS = 1000.0
 def untimed(report: Report) -> Finding | None:
     found = in_each_process(report, _in_process)
     # Not for a rank whose gap is its wait for another, nor for an idle worker.
-    return found[len(found) // 2] if len(found) > len(shares.processes(report)) / 2 else None
+    return typical(report, found) if len(found) > len(shares.processes(report)) / 2 else None
 
 
 def _in_process(process: Report) -> Finding | None:
@@ -43,9 +43,7 @@ def _in_the_loop(process: Report) -> Finding | None:
         return None
     step_ms = whole.mean_ms if whole.count else shares.inside_step_ms(process)
     gap_ms = step_ms - _most_covered_ms(process, times_ms)
-    # A single stall is a slow step.
-    stall_ms = whole.max_ms - whole.median_ms if whole.count else 0.0
-    usual_gap_ms = gap_ms - stall_ms / max(1, whole.count)
+    usual_gap_ms = gap_ms - _stall_ms(process) / max(1, whole.count)
     if usual_gap_ms < max(_OF_A_STEP * (step_ms - gap_ms + usual_gap_ms), _LEAST_STEP_MS, LEAST_MS / steps):
         return None
     text = (
@@ -56,18 +54,26 @@ def _in_the_loop(process: Report) -> Finding | None:
 
 
 def _in_the_program(process: Report) -> Finding | None:
-    if any(m.open for m in process.values()):
+    # A file of version 1 does not say what its sample of the steps stands for.
+    is_unscaled = process.paced is None and process.steps.count < process.loop_steps
+    if is_unscaled or any(m.open for m in process.values()):
         return None
     steady = shares.Shares(process)
     gap_ms = steady.wall_ms - _most_covered_ms(process, steady.times_ms)
     least_ms = _AROUND_THE_LOOP_MS if process.steps_seen else LEAST_MS
-    if gap_ms < max(_OF_THE_PROGRAM * steady.wall_ms, least_ms):
+    if gap_ms < _OF_THE_PROGRAM * steady.wall_ms or gap_ms - _stall_ms(process) < least_ms:
         return None
     text = (
         f"No timer covers {percent(gap_ms / steady.wall_ms)} of the wall time: "
         f"{bare_duration(gap_ms)} of {bare_duration(steady.wall_ms)}."
     )
     return Finding("untimed", None, text, gap_ms)
+
+
+def _stall_ms(process: Report) -> float:
+    """A single stall is a slow step, not a lack of timers."""
+    steps = process.whole_steps
+    return steps.max_ms - steps.median_ms if steps.count else 0.0
 
 
 def _most_covered_ms(process: Report, times_ms: Mapping[Path, float]) -> float:
