@@ -53,7 +53,7 @@ def _call_tree(report: Report, steady: shares.Shares, backend: str, total_ms: fl
 
     def box(path: Path) -> Chart:
         chart: Chart = {
-            "name": printable(path[-1]) if path else f"all {backend} time",
+            "name": printable(path[-1]) if path else f"timed {backend} time",
             "parent": kept[path[:-1]] if path else None,
             "depth": len(path),
             "width": widths[path],

@@ -18,7 +18,8 @@ function showStep(figure, { index, owner, ms, is_host_time, parts, left_out, unt
   const others = left_out ? ` Shorter timers, left out: ${left_out.toLocaleString()}.` : "";
   const list = figure.querySelector("ul");
   const longestMs = Math.max(ms, ...parts.map(([time]) => time));
-  figure.querySelector("figcaption").textContent = `Step ${index}${where}${length}.${others}`;
+  const overlap = longestMs > 1.01 * ms ? " A timer that is longer overlaps other steps or its own runs." : "";
+  figure.querySelector("figcaption").textContent = `Step ${index}${where}${length}.${overlap}${others}`;
   list.replaceChildren();
   for (const [time, path] of parts) addBar(list, REPORT.step_paths[path], time, longestMs);
   if (untimed_ms > LEAST_UNTIMED * ms) addBar(list, { name: "in no timer" }, untimed_ms, longestMs);

@@ -30,8 +30,8 @@ _OVERLAPPING = 1.1
 _AROUND_A_RUN_MS = 0.02
 # A device that is this many runs behind at a stop has a host that runs ahead.
 _BACKLOG_RUNS = 2
-# A step that takes this many times the median is a stall.
-_STALL = 3
+# A step that takes this many times the median, and this share of the loop, is a stall.
+_STALL, _STALL_SHARE = 3, 0.1
 
 
 class _Stretch(NamedTuple):
@@ -74,7 +74,8 @@ def _loop(process: Report) -> tuple[_Stretch, float]:
     ms = whole.total_ms or shares.inside_step_ms(process) * steps
     times_ms = {path: step_ms * steps for path, step_ms in shares.step_times_ms(process).items()}
     busy_ms = process.busy_in_steps_ms if whole.count else math.nan
-    stall = next((step for step in process.slowest_steps if step.ms > _STALL * whole.median_ms), None)
+    least_ms = max(_STALL * whole.median_ms, _STALL_SHARE * ms)
+    stall = next((step for step in process.slowest_steps if step.ms > least_ms), None)
     if stall is None:
         return _Stretch("the steps' time", ms, times_ms), busy_ms
     commands = [path for path in times_ms if tree[path].automatic and tree[path].backend != HOST]

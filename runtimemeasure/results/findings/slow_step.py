@@ -77,7 +77,8 @@ def _cause(process: Report, step: SlowStep, excess_ms: float) -> tuple[Path | No
     if holders := innermost([path for path, ms in added.items() if ms > excess_ms / 2]):
         # Where the host and a device were both held up, the host waited for the device.
         path = max(holders, key=lambda path: (tree[path].backend != HOST, added[path]))
-        return path, f"and {bare_duration(step.times[path])} of it was in {named(path)}"
+        # A host timer may also have waited for the device's work on earlier steps.
+        return path, f"and {bare_duration(min(step.times[path], step.ms))} of it was in {named(path)}"
     timed_ms = sum(outermost_ms(tree, {path: max(0.0, ms) for path, ms in added.items()}).values())
     if timed_ms > excess_ms / 2:
         return None, "and the delay is spread over several timers"
