@@ -219,6 +219,8 @@ def verdict(report):
         pytest.param(5.0, 5.0, 5.0, Lags(48, 48, 48, 0, 9600.0), "device_bound", id="the queue is full"),
         pytest.param(7.6, 7.5, 2.7, Lags(48, 0, 48, 0, 230.0), "device_bound", id="a read after each step"),
         pytest.param(0.02, 0.011, 0.011, Lags(48, 0, 0, 48, 0.2), "host_bound", id="tiny kernels"),
+        pytest.param(0.016, 0.013, 0.007, Lags(48, 0, 0, 48, 0.2), "host_bound", id="mostly marks"),
+        pytest.param(0.045, 0.03, 0.009, Lags(48, 0, 0, 48, 1.0), None, id="a read after each short kernel"),
         pytest.param(2.8, 2.7, 2.7, Lags(48, 0, 0, 30, 0.2), "host_bound", id="many tiny kernels"),
         pytest.param(7.6, 7.5, 7.5, Lags(48, 0, 0, 0, 0.2), None, id="it ends in a read"),
         pytest.param(20.0, 5.0, 0.01, Lags(48, 0, 48, 0, 240.0), None, id="the host then works elsewhere"),

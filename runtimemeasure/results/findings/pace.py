@@ -28,6 +28,8 @@ _PROVEN, _CONTRARY = 0.45, 0.3
 _OVERLAPPING = 1.1
 # The host's time around each run, which is too short to hide a wait.
 _AROUND_A_RUN_MS = 0.02
+# The host's time for a run's two marks, which an idle device adds to the run.
+_MARKS_MS = 0.005
 # A device that is this many runs behind at a stop has a host that runs ahead.
 _BACKLOG_RUNS = 2
 # A step that takes this many times the median, and this share of the loop, is a stall.
@@ -171,7 +173,8 @@ def _working_share(m: RuntimeMeasurement) -> float:
     if m.backend == HOST:
         return 0.0
     total_ms, host_ms = _later_runs_ms(m)
-    after_the_host = max(0.0, 1 - host_ms / total_ms)
+    marks_ms = _MARKS_MS * m.count if _keeps_up(m) else 0.0
+    after_the_host = max(0.0, 1 - (host_ms + marks_ms) / total_ms)
     if not (behind := m.lags.behind_at_stop):
         return after_the_host
     queued = min(1.0, m.lags.stop_ms / behind / (total_ms / m.count))
@@ -182,13 +185,16 @@ def _waiting_share(m: RuntimeMeasurement) -> float:
     """The part of a timer's time in which the host was not waiting for its device."""
     if m.backend == HOST:
         return float(m.family == "io")  # Any other may be waiting for work that has no timer.
-    lags = m.lags
-    # A device that keeps up is often done just before a stop, but one that was waited for always is.
-    if not lags.kept_up or lags.kept_up < lags.samples / 4 or lags.behind_at_stop > lags.samples / 4:
+    if not _keeps_up(m):
         return 0.0
-    total_ms, host_ms = _later_runs_ms(m)
-    kept_up_ms = min(host_ms, total_ms) + _AROUND_A_RUN_MS * m.count
-    return kept_up_ms / total_ms * (1 - lags.behind_at_stop / lags.samples)
+    total_ms, _ = _later_runs_ms(m)
+    return (1 + _AROUND_A_RUN_MS * m.count / total_ms) * (1 - m.lags.behind_at_stop / m.lags.samples)
+
+
+def _keeps_up(m: RuntimeMeasurement) -> bool:
+    """A device that keeps up is often done just before a stop, but one that was waited for always is."""
+    lags = m.lags
+    return lags.kept_up > 0 and lags.kept_up >= lags.samples / 4 >= lags.behind_at_stop
 
 
 def _later_runs_ms(m: RuntimeMeasurement) -> tuple[float, float]:
