@@ -1,20 +1,34 @@
-"""OpenCL regions, events and `run`, on the best device at hand."""
+"""OpenCL regions, events and `run`, on the best device at hand.
 
+Each of our four ways stands beside a floor: a bare loop that makes the same driver calls and reads.
+"""
+
+import contextlib
 import time
 import warnings
+from collections import deque
 
 import numpy as np
 import pyopencl as cl
+from pyopencl import _cl
 
-from benchmarks.harness import compare, enabled_manager, read, target
+from benchmarks.harness import compare, enabled_manager, read, seconds, target
 from examples.opencl_device import profiling_queue
-from runtimemeasure.cli import auto
 
 _BUSY = """kernel void busy(global float* out, int rounds) {
     float x = out[0];
     for (int i = 0; i < rounds; i++) x = x * 0.99f + 1;
     out[0] = x;
 }"""
+_STATUS = cl.event_info.COMMAND_EXECUTION_STATUS
+_START, _END = cl.profiling_info.START, cl.profiling_info.END
+_marker = _cl._enqueue_marker_with_wait_list
+# About as often as the manager reads.
+_READ_EVERY = 40
+_SECONDS_PER_KERNEL, _ROUNDS = 9, 15
+
+FAST = "marker and finish() at both ends (FAST)"
+WAYS = PAIR, NEXT, EVENT, RUN = "start and stop", "next", "add_cl_event", "run"
 
 
 def own_us(event):
@@ -33,14 +47,109 @@ def kernel_of(queue, us):
     return lambda: kernel(queue, (1,), None, buffer, rounds)
 
 
-def regions(queue, us):
-    manager, kernel = enabled_manager(), kernel_of(queue, us)
+def batches(count):
+    return [range(min(_READ_EVERY, count - done)) for done in range(0, count, _READ_EVERY)]
 
-    def untimed(count):
+
+def read_marks(queue, pending):
+    """Sum and free the finished pairs, and flush for the rest."""
+    total = 0
+    while pending and not pending[0][1].get_info(_STATUS):
+        start, stop = pending.popleft()
+        total += stop.get_profiling_info(_END) - start.get_profiling_info(_END)
+    if pending:
+        queue.flush()
+    return total
+
+
+def read_commands(queue, pending):
+    total = 0
+    while pending and not pending[0].get_info(_STATUS):
+        event = pending.popleft()
+        total += event.get_profiling_info(_END) - event.get_profiling_info(_START)
+    if pending:
+        queue.flush()
+    return total
+
+
+def floors(queue, kernel):
+    def pair(count):
+        pending = deque()
+        for batch in batches(count):
+            for _ in batch:
+                start = _marker(queue, None)
+                kernel()
+                pending.append((start, _marker(queue, None)))
+            read_marks(queue, pending)
+        while pending:
+            read_marks(queue, pending)
+
+    def stages(count):
+        pending, stop = deque(), _marker(queue, None)
+        for batch in batches(count):
+            for _ in batch:
+                kernel()
+                pending.append((stop, stop := _marker(queue, None)))
+            read_marks(queue, pending)
+        while pending:
+            read_marks(queue, pending)
+
+    def own_event(count, finish=False):
+        pending = deque()
+        for batch in batches(count):
+            for _ in batch:
+                pending.append(kernel())
+            read_commands(queue, pending)
+        if finish:
+            queue.finish()
+        while pending:
+            read_commands(queue, pending)
+
+    return {PAIR: pair, NEXT: stages, EVENT: own_event, RUN: lambda count: own_event(count, finish=True)}
+
+
+@contextlib.contextmanager
+def timing_kernels(manager):
+    manager.configure(kernels=True)
+    try:
+        yield
+    finally:
+        manager.configure(kernels=False)
+
+
+def ours(manager, queue, kernel):
+    def pair(count):
         for _ in range(count):
+            manager.start_cl_timer("x", queue)
             kernel()
-        queue.finish()
+            manager.stop_cl_timer("x", queue)
+        read(manager, "x", count)
 
+    def stages(count):
+        with manager.cl_timer("x", queue) as stage:
+            for _ in range(count // 2):
+                kernel()
+                stage.next("y")
+                kernel()
+                stage.next("x")
+        read(manager, "y", count // 2)
+
+    def own_event(count):
+        for _ in range(count):
+            manager.add_cl_event("x", kernel(), queue=queue)
+        read(manager, "x", count)
+
+    def automatic(count):
+        with timing_kernels(manager):
+            for _ in range(count):
+                kernel()
+            queue.finish()
+        read(manager, "kernel:busy", count)
+
+    return {PAIR: pair, NEXT: stages, EVENT: own_event, RUN: automatic}
+
+
+def peers(queue, kernel):
     def finishing(count):
         total = 0
         for _ in range(count):
@@ -60,64 +169,68 @@ def regions(queue, us):
             queue.finish()
             total += time.perf_counter() - began
 
-    def bare_markers(count):
+    return {FAST: finishing, "finish() at both ends, host clock": host_clock}
+
+
+def regions(queue, us):
+    manager, kernel = enabled_manager(), kernel_of(queue, us)
+
+    def untimed(count):
         for _ in range(count):
-            cl.enqueue_marker(queue)
             kernel()
-            cl.enqueue_marker(queue)
         queue.finish()
 
-    def start_and_stop(count):
-        for _ in range(count):
-            manager.start_cl_timer("x", queue)
-            kernel()
-            manager.stop_cl_timer("x", queue)
-        read(manager, "x", count)
-
-    def stages(count):
-        with manager.cl_timer("x", queue) as stage:
-            for index in range(count):
-                kernel()
-                stage.next("x" if index % 2 else "y")
-        read(manager, "y", count // 2)
-
-    def own_event(count):
-        for _ in range(count):
-            manager.add_cl_event("x", kernel(), queue=queue)
-        read(manager, "x", count)
-
-    def automatic(count):
-        with auto.install(manager):
-            untimed(count)
-        read(manager, "kernel:busy", count)
-
-    methods = {
-        "marker and finish() at both ends (FAST)": finishing,
-        "runtimemeasure, start and stop": start_and_stop,
-        "runtimemeasure, next": stages,
-        "runtimemeasure, add_cl_event": own_event,
-        "runtimemeasure run": automatic,
-        "finish() at both ends, host clock": host_clock,
-        "floor: two markers, never read": bare_markers,
-    }
-    added = compare(f"OpenCL, {us} us kernel", untimed, methods, count=2000, rounds=7)
+    methods, bare = peers(queue, kernel), floors(queue, kernel)
+    for way, method in ours(manager, queue, kernel).items():
+        methods |= {f"runtimemeasure, {way}": method, f"floor: {way}": bare[way]}
+    # The second trial is warm. It sizes the turns, so that any device takes about as long.
+    trials = [sum(seconds(method, 200) for method in (untimed, *methods.values())) for _ in range(2)]
+    count = 2 * max(50, int(100 * _SECONDS_PER_KERNEL / (_ROUNDS + 1) / trials[1]))
+    added = compare(f"OpenCL, {us} us kernel", untimed, methods, count=count, rounds=_ROUNDS)
+    own, floor = ({way: added[f"{kind}{way}"] for way in WAYS} for kind in ("runtimemeasure, ", "floor: "))
+    loops = [f"{way} {(added['untimed'] + own[way]) / (added['untimed'] + floor[way]):.2f}" for way in WAYS]
+    print(f"  whole loop / its floor's, in turns of {count}: {', '.join(loops)}")
     if "NVIDIA" not in queue.device.platform.name:
         return
-    fast, plain, _, event, run, *_ = added.values()
-    target("start and stop / FAST", plain / fast, 1 / 3 if us >= 50 else 1)
-    target("add_cl_event / FAST", event / fast, 1 / 10)
-    target("us for run", run, 3)
+    for way in WAYS if us <= 20 else ():
+        target(f"us for {way}, against 1.15 times its floor", own[way], 1.15 * floor[way])
+    target("start and stop / FAST", own[PAIR] / added[FAST], 1 / 3 if us >= 50 else 1)
+    target("add_cl_event / FAST", own[EVENT] / added[FAST], 1 / 10)
+    target("us for run", own[RUN], 3)
+    target("us of error on a busy queue", abs(error_us(manager, queue, kernel)), 5 + us / 100)
+
+
+def error_us(manager, queue, kernel):
     long_kernel = kernel_of(queue, 20_000)  # Kept, since freeing its buffer would wait for it.
     long_kernel()
     for _ in range(31):
         with manager.cl_timer("known", queue):
             last = kernel()
-    error = manager.get_timing("known").median_ms * 1e3 - own_us(last)
-    target("us of error on a busy queue", abs(error), 5 + us / 100)
+    return manager.get_timing("known").median_ms * 1e3 - own_us(last)
+
+
+def host_cost(queue):
+    """With one finished event for every command, no noise of the driver's is left."""
+    manager, event = enabled_manager(), kernel_of(queue, 2)()
+    event.wait()
+
+    def kernel():
+        return event
+
+    def untimed(count):
+        for _ in range(count):
+            kernel()
+
+    methods = {
+        f"runtimemeasure, {EVENT}": ours(manager, queue, kernel)[EVENT],
+        f"floor: {EVENT}": floors(queue, kernel)[EVENT],
+    }
+    compare("OpenCL, the host's cost alone", untimed, methods, count=20_000)
 
 
 def main():
     queue = profiling_queue()
     print(f"\n{queue.device.name} ({queue.device.platform.name}), pyopencl {cl.VERSION_TEXT}")
+    host_cost(queue)
     for us in (2, 20, 50, 100):
         regions(queue, us)

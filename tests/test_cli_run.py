@@ -273,3 +273,60 @@ def test_a_file_that_cannot_be_saved_is_refused_before_the_program_runs(python, 
     (tmp_path / "hello.py").write_text("print('hello')")
     result = python("-m", "runtimemeasure", "run", "-o", "hello.py/out.json", "hello.py")
     assert (result.returncode, result.stdout, "not a folder" in result.stderr) == (2, "", True)
+
+
+GATED = """
+import sys, pyopencl as cl
+(platform,) = [each for each in cl.get_platforms() if each.name == sys.argv[1]]
+queue = cl.CommandQueue(context := cl.Context(platform.get_devices()[:1]))
+kernel = cl.Program(context, "kernel void one() {}").build().one
+kernel(queue, (1,), None).wait()
+kernel(queue, (1,), None, wait_for=[gate := cl.UserEvent(context)])
+"""
+
+
+def test_a_command_that_can_never_start_is_not_waited_for(python, tmp_path, cl_device):
+    if cl_device.platform.name == "Oclgrind" or "NVIDIA" in cl_device.platform.name:
+        pytest.skip("the driver itself may hang on a queue that waits for a user event")
+    result = python(*RUN, "-o", "out.json", "program.py", cl_device.platform.name, source=GATED)
+    timing = Report.load(tmp_path / "out.json")["kernel:one"]
+    assert (result.returncode, timing.count, timing.pending) == (0, 1, 1)
+    assert "Waiting for a device" not in result.stderr
+
+
+def test_a_long_wait_at_exit_is_announced(python, cl_device):
+    if cl_device.platform.name == "Oclgrind":
+        pytest.skip("Oclgrind cannot flush a queue that waits for a user event")
+    source = f"""{GATED}
+import runtimemeasure
+runtimemeasure.manager.configure(kernels=False)
+class Opener:
+    def write(self, text):
+        gate.set_status(0)
+        print(text)
+    def flush(self): pass
+sys.stderr = Opener()
+"""
+    result = python("-W", "ignore", *RUN, "program.py", cl_device.platform.name, source=source)
+    assert "Waiting for a device" in result.stdout
+    assert "Pending" not in result.stderr
+
+
+def test_a_forked_child_goes_on_timing_kernels(python, cl_device):
+    source = f"""
+import os, sys, pyopencl
+from runtimemeasure import manager
+manager.enable()
+manager.configure(kernels=True)
+if not os.fork():
+    with manager.regular_timer("child"):
+        exec({GATED.rpartition("kernel(queue")[0]!r})
+    report = manager.report()
+    print(report.tree["child", "kernel:one"].count, report["child"].busy_ms == report.busy_ms >= 0)
+    manager.configure(kernels=False)
+    print(pyopencl.CommandQueue(context).properties)
+else:
+    os.wait()
+"""
+    result = python("program.py", cl_device.platform.name, source=source)
+    assert result.stdout == "1 True\n0\n", result.stderr

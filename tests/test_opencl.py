@@ -92,7 +92,7 @@ def test_later_work_cannot_overtake_a_stop_on_an_out_of_order_queue(manager, ope
 @pytest.mark.parametrize("in_order", [True, False])
 def test_fills_can_stand_in_for_markers_as_on_intel_gpus(manager, opencl, monkeypatch, in_order):
     rig = opencl if in_order else out_of_order(opencl)
-    monkeypatch.setattr(backend._device_of(rig.device), "marks_with_fills", True)
+    monkeypatch.setattr(backend.device_of(rig.device, rig.queue), "marks_with_fills", True)
     began = time.perf_counter()
     rig.launch(10)
     with manager.cl_timer("job", rig.queue):
@@ -179,9 +179,9 @@ class Stamped:
 @pytest.mark.parametrize(("start", "end"), [(0, 0), (2, 3), (0, 10**12), (10**9, 10**8), (10**9, 2**64 - 5)])
 def test_impossible_stamps_are_refused(start, end):
     with pytest.raises(Unreadable, match="impossible"):
-        backend.EventClock(None, None).between(None, Stamped(start, end))
+        backend.EventClock(None, "", None, None).between(None, Stamped(start, end))
     with pytest.raises(Unreadable, match="impossible"):
-        backend.EventClock(None, None).between(Stamped(0, start), Stamped(0, end))
+        backend.EventClock(None, "", None, None).between(Stamped(0, start), Stamped(0, end))
 
 
 @pytest.mark.parametrize("name", sorted(ALL_DEVICES.keys() - DEVICES.keys()))

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import functools
 import weakref
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 from pyopencl import _cl
-from pyopencl._cl import _enqueue_fill_buffer  # The original, which `run` does not time.
 
-from runtimemeasure.backends.clock import Clock, Unreadable, devices_seen, gone, remember
-from runtimemeasure.backends.drift import Offset
+from runtimemeasure.backends.clock import Clock, Unreadable, gone, remember
+from runtimemeasure.backends.opencl_device import Device, describe, device_of
+from runtimemeasure.backends.opencl_rate import queued_stamp
 from runtimemeasure.errors import TimerError
 from runtimemeasure.results.timeline import Track
 
+__all__ = ["clock_for", "clock_for_event", "describe"]
+
 _STATUS = cl.event_info.COMMAND_EXECUTION_STATUS
-_QUEUED, _SUBMIT = cl.profiling_info.QUEUED, cl.profiling_info.SUBMIT
 _START, _END = cl.profiling_info.START, cl.profiling_info.END
 _PROFILING = cl.command_queue_properties.PROFILING_ENABLE
 _OUT_OF_ORDER = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
-_INTEL = 0x8086
+_Event, _Queue = _cl.Event, _cl.CommandQueue
 _MONTH_NS = 30 * 86_400 * 10**9
 # No clock that runs reads this low. Some drivers stamp 0, and rusticl 22.3 stamps 0, 1, 2, 3.
 _LOWEST_STAMP_NS = 1000
@@ -30,31 +30,20 @@ _REMEDY = "cl.CommandQueue(context, properties=cl.command_queue_properties.PROFI
 NO_PROFILING = f"the event has no profiling; make its queue with {_REMEDY}"
 IMPOSSIBLE = "the driver gave impossible timestamps"
 
-
-def describe(device: cl.Device) -> tuple[str, str]:
-    """Its name and its driver."""
-    return device.name.strip(), f"{device.platform.name} {device.driver_version}"
-
-
-class _Device:
-    """What all the queues of one device share."""
-
-    def __init__(self, device: cl.Device) -> None:
-        self.name, version = describe(device)
-        devices_seen[self.name] = version
-        self.offset_by_marks, self.offset_by_commands = Offset(), Offset()
-        # Intel GPUs are reported to stamp a marker before earlier kernels end, but a fill rightly.
-        self.marks_with_fills = device.vendor_id == _INTEL and bool(device.type & cl.device_type.GPU)
-        # Oclgrind 21.10 crashes when an event is asked for a queue that has been freed.
-        self.events_know_their_queue = device.platform.name != "Oclgrind"
-        self.has_opencl_1_2 = not device.version.startswith(("OpenCL 1.0", "OpenCL 1.1"))
-
-
-_device_of = functools.cache(_Device)
+# The originals, which `configure(kernels=True)` does not take for the program's calls.
+_enqueue_fill_buffer, _initialise_buffer = _cl._enqueue_fill_buffer, _cl.Buffer.__init__
+_pointer_of = vars(_Queue)["int_ptr"].fget
 
 
 class EventClock(Clock):
-    """Reads events. A run with no start mark is a single command, timed by its own event."""
+    """Reads the events of a context. A run with no start mark is a single command, timed by its own event."""
+
+    def __init__(self, key: object, name: str, context: cl.Context | None, device: Device | None) -> None:
+        super().__init__(key, Track(name, "opencl"))
+        self._context, self._device = context, device
+        # The id and stamps of the command that was read last, which need not be asked for again.
+        self._latest_command = (0, 0, 0)
+        self.placed_until = 0.0  # When the command that was last placed in time began.
 
     def mark(self) -> cl.Event:
         raise Unreadable("there is no queue to mark")
@@ -66,7 +55,7 @@ class EventClock(Clock):
                     return None
                 raise Unreadable(f"a command failed with OpenCL status {status}")
             began = stop.get_profiling_info(_START) if start is None else start.get_profiling_info(_END)
-            elapsed: int = stop.get_profiling_info(_END) - began
+            ended = stop.get_profiling_info(_END)
         except cl.Error as error:
             if error.code != cl.status_code.PROFILING_INFO_NOT_AVAILABLE:
                 raise _unreadable(error) from None
@@ -76,50 +65,41 @@ class EventClock(Clock):
             if start is not stop and self.between(start, start) is None:
                 return None
             raise _unreadable(error) from None
-        if began < _LOWEST_STAMP_NS or not 0 <= elapsed < _MONTH_NS:
+        ticks: float = ended - began
+        if began < _LOWEST_STAMP_NS or not 0 <= ticks < _MONTH_NS:
             raise Unreadable(IMPOSSIBLE)
-        return elapsed / 1e6
+        if start is None:
+            self._latest_command = id(stop), began, ended
+        if self._device is None:
+            return ticks / 1e6
+        tick_ns = self._device.tick_ns or self._device.find_tick_ns(began)
+        return ticks * tick_ns / 1e6 if tick_ns else None
 
     def host_time(self, start: Any, stop: Any, queued_at: float) -> float:
-        event, stamp = (stop, _START) if start is None else (start, _END)
-        # Intel's CPU runtime leaves a marker's QUEUED at 0.
-        queued = event.get_profiling_info(_QUEUED) or event.get_profiling_info(_SUBMIT)
-        return (
-            float(
-                event.get_profiling_info(stamp)
-                + self._offset_ns(int(queued_at * 1e9), queued, start is not None)
-            )
-            / 1e9
-        )
-
-    def _offset_ns(self, host_ns: int, device_ns: int, is_mark: bool) -> int:
-        # These events may come from any device, so each stands alone.
-        return host_ns - device_ns
+        # These events may come from any of the context's devices, so each stands alone.
+        ticks: int = stop.get_profiling_info(_START) - queued_stamp(stop)
+        return queued_at + ticks * (1.0 if self._device is None else self._device.tick_ns) / 1e9
 
     def must_hold(self, mark: cl.Event) -> bool:
         return isinstance(mark, cl.NannyEvent)
 
 
 class QueueClock(EventClock):
-    def __init__(self, queue: cl.CommandQueue) -> None:
-        pointer = queue.int_ptr
+    _device: Device
+
+    def __init__(self, pointer: int) -> None:
         # Our own handle, which pyopencl does not warn about once `with queue:` has ended.
-        self._queue = cl.CommandQueue.from_int_ptr(pointer)
-        self._device = _device_of(self._queue.device)
-        super().__init__(pointer, Track(f"OpenCL queue {pointer:#x} ({self._device.name})", "opencl"))
+        self._queue = _Queue.from_int_ptr(pointer)
+        device = device_of(self._queue.device, self._queue)
+        super().__init__(pointer, f"OpenCL queue {pointer:#x} ({device.name})", None, device)
         self._fill_buffer: cl.Buffer | None = None
         properties = self._queue.properties
-        self._out_of_order = properties & _OUT_OF_ORDER
-        self.profiles = properties & _PROFILING
+        self._out_of_order = bool(properties & _OUT_OF_ORDER)
+        self.profiles = bool(properties & _PROFILING)
 
     def mark(self) -> cl.Event:
         try:
-            if self._device.marks_with_fills:
-                mark = self._fill()
-            elif self._device.has_opencl_1_2:  # cl.enqueue_marker would ask the device at every call.
-                mark = _cl._enqueue_marker_with_wait_list(self._queue, None)
-            else:
-                mark = _cl._enqueue_marker(self._queue)
+            mark = self._fill() if self._device.marks_with_fills else self._device.marker(self._queue)
             if self._out_of_order:
                 # Or later commands would overtake the marker. The barrier's own stamps are stale on NVIDIA.
                 cl.enqueue_barrier(self._queue)
@@ -129,7 +109,9 @@ class QueueClock(EventClock):
 
     def _fill(self) -> cl.Event:
         if self._fill_buffer is None:
-            self._fill_buffer = cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE, 4)
+            buffer = cl.Buffer.__new__(cl.Buffer)
+            _initialise_buffer(buffer, self._queue.context, cl.mem_flags.READ_WRITE, 4)
+            self._fill_buffer = buffer
         earlier_work = [cl.enqueue_marker(self._queue)] if self._out_of_order else None
         return _enqueue_fill_buffer(self._queue, self._fill_buffer, np.zeros(1, "u4"), 0, 4, earlier_work)
 
@@ -139,13 +121,14 @@ class QueueClock(EventClock):
         except cl.Error as error:
             raise _unreadable(error) from None
 
-    def _offset_ns(self, host_ns: int, device_ns: int, is_mark: bool) -> int:
-        # Behind a user event NVIDIA stamps QUEUED late, which spoils a command's bound but not a mark's.
-        by_marks = self._device.offset_by_marks
-        if is_mark:
-            return by_marks.at_least(host_ns - device_ns, host_ns)
-        by_commands = self._device.offset_by_commands.at_most(host_ns - device_ns, host_ns)
-        return by_commands if (lowest := by_marks.recent_floor(host_ns)) is None else max(lowest, by_commands)
+    def host_time(self, start: Any, stop: Any, queued_at: float) -> float:
+        if start is not None:
+            return self._device.mark_time(start, start.get_profiling_info(_END), queued_at)
+        latest = self._latest_command
+        if latest[0] != id(stop):  # Another thread has read one since.
+            latest = 0, stop.get_profiling_info(_START), stop.get_profiling_info(_END)
+        self.placed_until = began = self._device.command_time(stop, latest[1], latest[2], queued_at)
+        return began
 
     def ran(self, event: cl.Event) -> bool:
         if not self._device.events_know_their_queue:
@@ -156,8 +139,10 @@ class QueueClock(EventClock):
             return False
 
 
-_ANY_QUEUE = EventClock(None, Track("OpenCL commands", "opencl"))
+_LOOSE = "OpenCL commands"
+_ANY_CONTEXT = EventClock(None, _LOOSE, None, None)
 _clocks: dict[int, weakref.ref[QueueClock]] = {}
+_context_clocks: dict[int, weakref.ref[EventClock]] = {}
 
 
 def _unreadable(error: cl.Error) -> Unreadable:
@@ -165,10 +150,23 @@ def _unreadable(error: cl.Error) -> Unreadable:
 
 
 def _queue_clock(queue: Any) -> QueueClock:
-    if not isinstance(queue, _cl.CommandQueue):
+    if not isinstance(queue, _Queue):
         raise TimerError(f"Pass a pyopencl CommandQueue, not {type(queue).__name__}.")
-    pointer = queue.int_ptr
-    return _clocks.get(pointer, gone)() or remember(_clocks, pointer, QueueClock(queue))
+    pointer = _pointer_of(queue)
+    return _clocks.get(pointer, gone)() or remember(_clocks, pointer, QueueClock(pointer))
+
+
+def _context_clock(event: Any) -> EventClock:
+    try:
+        context = event.context
+        pointer = context.int_ptr
+        return _context_clocks.get(pointer, gone)() or remember(
+            _context_clocks,
+            pointer,
+            EventClock(pointer, _LOOSE, context, device_of(context.devices[0], event)),
+        )
+    except cl.Error:  # Intel's CPU runtime, once the program has freed the context.
+        return _ANY_CONTEXT
 
 
 def clock_for(queue: object) -> QueueClock:
@@ -180,8 +178,8 @@ def clock_for(queue: object) -> QueueClock:
 
 def clock_for_event(event: object, queue: object, likely: Clock | None) -> EventClock:
     """The clock of the event's queue, where that is given or is the `likely` one."""
-    if not isinstance(event, _cl.Event):
+    if not isinstance(event, _Event):
         raise TimerError(f"Pass the pyopencl Event that the command returned, not {type(event).__name__}.")
     if queue is not None:
         return _queue_clock(queue)
-    return likely if isinstance(likely, QueueClock) and likely.ran(event) else _ANY_QUEUE
+    return likely if isinstance(likely, QueueClock) and likely.ran(event) else _context_clock(event)

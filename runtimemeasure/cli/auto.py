@@ -1,50 +1,14 @@
-"""Switching the automatic timing of pyopencl on and off."""
+"""Bringing automatic timing to the program's Python children."""
 
 from __future__ import annotations
 
 import os
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from runtimemeasure.cli.errors import complain
 from runtimemeasure.importing import when_imported
-
-if TYPE_CHECKING:
-    from runtimemeasure.manager import RuntimeMeasurementsManager
-
-_installed = ExitStack()
-
-
-def time_kernels(manager: RuntimeMeasurementsManager, on: bool) -> None:
-    """Switch it for the whole process. A `run` inside a `run` must not time each kernel twice."""
-    _installed.close()
-    if on:
-        _installed.enter_context(install(manager))
-
-
-def install(manager: RuntimeMeasurementsManager) -> ExitStack:
-    """Time every kernel and transfer from now on, or from when pyopencl is imported.
-
-    Closing the result, or leaving it as a `with` block, puts pyopencl back as it was.
-    """
-    undo = ExitStack()
-
-    def hook() -> None:
-        try:
-            from runtimemeasure.cli.hooks import time_commands
-            from runtimemeasure.cli.queues import profile_new_queues
-
-            time_commands(manager, undo)
-            profile_new_queues(undo)
-        except Exception as error:
-            undo.close()
-            complain(f"This pyopencl cannot be timed automatically ({error!r}). The program goes on.")
-
-    undo.callback(when_imported("pyopencl", hook))
-    return undo
 
 
 def import_in_children() -> None:

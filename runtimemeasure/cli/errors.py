@@ -45,8 +45,3 @@ def plain_errors() -> Iterator[None]:
         # Left to Python, a bug would end with status 1, which `compare` keeps for a regression.
         traceback.print_exc()
         raise SystemExit(BAD_INPUT) from None
-
-
-def leave_out_this_frame(error: BaseException) -> None:
-    """Take a wrapper out of the traceback of an error that it has caught. A bare `raise` keeps it out."""
-    error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next

@@ -8,18 +8,19 @@ import sys
 from contextlib import suppress
 
 from runtimemeasure.cli import program
-from runtimemeasure.cli.auto import import_in_children, time_kernels
+from runtimemeasure.cli.auto import import_in_children
 from runtimemeasure.cli.errors import fail, plain_errors
 from runtimemeasure.errors import without_warnings
 from runtimemeasure.formats.files import check_can_save
 from runtimemeasure.formats.text import print_report
 from runtimemeasure.manager import manager
 from runtimemeasure.processes.autosave import KERNELS_VARIABLE, save_at_exit
+from runtimemeasure.processes.ending import last_report
 from runtimemeasure.processes.identity import has_output
 
 
 def run(argv: list[str], is_module: bool, outputs: list[str], auto: bool) -> int:
-    """Run a Python program with measuring on, and time its pyopencl kernels and transfers."""
+    """Run a Python program with measuring on, and time its kernels, copies and waits."""
     argv = argv[1:] if argv[:1] == ["--"] else argv
     if not argv:
         fail("Name the program to run: 'runtimemeasure run SCRIPT' or 'runtimemeasure run -m MODULE'.")
@@ -27,7 +28,7 @@ def run(argv: list[str], is_module: bool, outputs: list[str], auto: bool) -> int
         for output in outputs:
             check_can_save(output)
     manager.enable()
-    time_kernels(manager, auto)
+    manager.configure(kernels=auto)
     os.environ[KERNELS_VARIABLE] = str(int(auto))
     # A child's runs can only be seen in its file.
     if auto and (outputs or has_output()):
@@ -55,7 +56,7 @@ def _finish(pid: int) -> None:
 def _print_table() -> None:
     with without_warnings():
         try:
-            report = manager.report()
+            report = last_report(manager)
         except KeyboardInterrupt:
             report = manager.report(timeout=0)
     # The program may have closed or replaced either stream.

@@ -58,9 +58,7 @@ def follow_environment(manager: Any) -> None:
         if paths:
             _add_outputs(manager, paths, is_exported=True)
             if os.environ.get(KERNELS_VARIABLE) == "1":
-                from runtimemeasure.cli.auto import time_kernels
-
-                time_kernels(manager, True)
+                manager.configure(kernels=True)
 
 
 def _add_outputs(manager: Any, paths: Iterable[str | os.PathLike[str]], is_exported: bool) -> None:

@@ -6,11 +6,11 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Protocol
 
 from runtimemeasure.errors import TimerError, TimerWarning, without_warnings
 from runtimemeasure.escaping import printable
 from runtimemeasure.processes import identity, native
+from runtimemeasure.processes.ending import Source, last_report
 from runtimemeasure.processes.naming import OwnFile
 from runtimemeasure.results.report import Report
 
@@ -19,10 +19,6 @@ _LONGEST_WRITE_S = 60.0
 _NOT_SAVED = "Nothing was saved. "
 
 _complaints: set[str] = set()
-
-
-class Source(Protocol):
-    def report(self, *, timeout: float | None = ...) -> Report: ...
 
 
 class Saver:
@@ -64,7 +60,9 @@ class Saver:
             is_whole = not any(m.pending for m in report.values())
             self._write(report, last=is_whole)
             if not is_whole:
-                self._write(self._read_after_devices(timeout=_DEVICE_TIMEOUT_IN_HASTE_S), last=True)
+                with without_warnings():
+                    report = self._source.report(timeout=_DEVICE_TIMEOUT_IN_HASTE_S)
+                self._write(report, last=True)
 
     def finish(self, wait: bool) -> None:
         """The last save of a process that ends by itself. Ctrl-C cuts the wait for the devices short."""
@@ -72,7 +70,7 @@ class Saver:
         try:
             with suppress(KeyboardInterrupt), failing_in_one_line(_NOT_SAVED):
                 if wait and not self.is_closed:
-                    self._write(self._read_after_devices(), last=True)
+                    self._write(last_report(self._source), last=True)
             if not self.is_closed:
                 self.save(last=True)
         finally:
@@ -82,10 +80,6 @@ class Saver:
         self.is_closed = True
         for file in list(self._files.values()):
             file.release()
-
-    def _read_after_devices(self, **limit: float) -> Report:
-        with without_warnings():
-            return self._source.report(**limit)
 
     def _read_at_once(self) -> Report:
         # The warning filters are shared with the running program, so they are left alone.

@@ -13,7 +13,8 @@ from typing import Any, NoReturn
 
 from runtimemeasure.importing import when_imported
 from runtimemeasure.processes import identity, native, sigterm
-from runtimemeasure.processes.saver import Saver, Source, failing_in_one_line
+from runtimemeasure.processes.ending import Source
+from runtimemeasure.processes.saver import Saver, failing_in_one_line
 
 PERIOD_S = 60.0
 # How long a fork waits for a save that is under way.

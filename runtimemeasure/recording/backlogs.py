@@ -17,6 +17,7 @@ _MOST_RUNS = 64
 _MOST_MISSES = 4
 # In a backlog this long, an unfinished command may be stuck in front of finished ones.
 _SUSPECT_BACKLOG = 2048
+_MOST_ABREAST = 256
 
 
 class Backlogs:
@@ -36,16 +37,12 @@ class Backlogs:
     def runs(self) -> list[Run]:
         return [run for backlog in self._by_clock.values() for run in backlog]
 
-    def latest(self, count: int) -> list[Run]:
-        """The last runs of each backlog."""
-        return [
-            runs[-1 - index] for runs in self._by_clock.values() for index in range(min(count, len(runs)))
-        ]
-
     def drain(self, everything: bool, newest: Run | None) -> bool:
         """Read all the finished runs, or a bounded number. Return whether that bound was reached."""
         if not self._by_clock:
             return False
+        if everything and self.size > _SUSPECT_BACKLOG and len(self._by_clock) <= _MOST_ABREAST:
+            self._drain_abreast()
         allowance, misses = _MOST_RUNS, 0
         for clock, backlog in list(self._by_clock.items()):
             self._by_clock.move_to_end(clock)
@@ -59,6 +56,14 @@ class Backlogs:
             if not everything and (not allowance or misses == _MOST_MISSES):
                 return not allowance
         return False
+
+    def _drain_abreast(self) -> None:
+        """Read long backlogs roughly in their devices' order, since busy time remembers only so far back."""
+        backlogs = dict(self._by_clock)
+        while len(backlogs) > 1:
+            clock = min(backlogs, key=_placed_until)
+            if self._drain(clock, backlogs[clock], _MOST_RUNS, None, False):
+                del backlogs[clock]
 
     def _drain(
         self, clock: Clock, backlog: deque[Run], allowance: int, newest: Run | None, thorough: bool
@@ -92,6 +97,10 @@ class Backlogs:
             self._by_clock[clock], self.size = kept, self.size - len(backlog) + len(kept)
             if not kept:
                 del self._by_clock[clock]
+
+
+def _placed_until(clock: Clock) -> float:
+    return getattr(clock, "placed_until", 0.0)
 
 
 def _can_be_overtaken(run: Run) -> bool:

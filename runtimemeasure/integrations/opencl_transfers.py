@@ -13,7 +13,10 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-NAMES = TO_DEVICE, TO_HOST, ON_DEVICE, FILL = "copy:to_device", "copy:to_host", "copy:on_device", "copy:fill"
+from runtimemeasure.integrations.names import FILL, ON_DEVICE, TO_DEVICE, TO_HOST
+
+# The driver does not say whether these move any bytes.
+MAP, MIGRATE = "copy:map", "copy:migrate"
 
 # The timer's name, and the number of bytes.
 Transfer = tuple[str, int]
@@ -79,6 +82,10 @@ def _svm_fill(dst: Any, pattern: Any, byte_count: int | None = None, wait_for: A
     return FILL, dst.size if byte_count is None else byte_count
 
 
+def _unknown_amount(name: str, *_: Any, **__: Any) -> Transfer:
+    return name, 0
+
+
 def _volume(region: Any) -> int:
     return math.prod(map(int, region))
 
@@ -111,4 +118,24 @@ DESCRIBERS: dict[str, Callable[..., Transfer]] = {
     "enqueue_fill_image": _image_fill,
     "_enqueue_svm_memcpy": _svm_copy,
     "_enqueue_svm_memfill": _svm_fill,
+    "enqueue_map_buffer": functools.partial(_unknown_amount, MAP),
+    "enqueue_map_image": functools.partial(_unknown_amount, MAP),
+    "_enqueue_svm_map": functools.partial(_unknown_amount, MAP),
+    "_enqueue_svm_unmap": functools.partial(_unknown_amount, MAP),
+    "enqueue_migrate_mem_objects": functools.partial(_unknown_amount, MIGRATE),
+    "_enqueue_svm_migrate_mem": functools.partial(_unknown_amount, MIGRATE),
+}
+
+# Where `is_blocking` comes after the queue, in the functions that have it. Its default is True.
+BLOCKING_AT = {
+    "_enqueue_write_buffer": 4,
+    "_enqueue_read_buffer": 4,
+    "_enqueue_write_buffer_rect": 8,
+    "_enqueue_read_buffer_rect": 8,
+    "_enqueue_write_image": 7,
+    "_enqueue_read_image": 7,
+    "_enqueue_svm_memcpy": 0,
+    "enqueue_map_buffer": 8,
+    "enqueue_map_image": 9,
+    "_enqueue_svm_map": 0,
 }

@@ -1,0 +1,47 @@
+"""Switching the timing of every command on and off."""
+
+from __future__ import annotations
+
+import math
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from runtimemeasure import native
+from runtimemeasure.importing import when_imported
+from runtimemeasure.processes.saver import failing_in_one_line
+
+if TYPE_CHECKING:
+    from runtimemeasure.core.recorder import Recorder
+    from runtimemeasure.manager import RuntimeMeasurementsManager
+
+_switched_on: dict[RuntimeMeasurementsManager, ExitStack] = {}
+
+
+def time_kernels(manager: RuntimeMeasurementsManager, on: bool) -> None:
+    """Each manager that has it on sees every command. A forked child inherits it."""
+    if not on:
+        _switched_on.pop(manager, ExitStack()).close()
+        return
+    undo = ExitStack()
+    if _switched_on.setdefault(manager, undo) is not undo:
+        return
+    recorder = manager._recorder
+    recorder.commands_seen_from, recorder.commands_seen_until = native.now(), math.inf
+    undo.callback(stop_seeing, recorder)
+    undo.callback(when_imported("pyopencl", lambda: _time_opencl(manager, undo)))
+
+
+def stop_seeing(recorder: Recorder) -> None:
+    """From now on commands go unseen, so no run that ends later has a busy time."""
+    recorder.commands_seen_until = min(recorder.commands_seen_until, native.now())
+
+
+def _time_opencl(manager: RuntimeMeasurementsManager, undo: ExitStack) -> None:
+    with failing_in_one_line("This pyopencl cannot be timed automatically. The program goes on. "):
+        try:
+            from runtimemeasure.integrations.opencl_hooks import watch
+
+            watch(manager, undo)
+        except Exception:
+            stop_seeing(manager._recorder)
+            raise
