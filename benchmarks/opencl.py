@@ -81,8 +81,8 @@ def floors(queue, kernel):
                 kernel()
                 pending.append((start, _marker(queue, None)))
             read_marks(queue, pending)
-        while pending:
-            read_marks(queue, pending)
+        queue.finish()
+        read_marks(queue, pending)
 
     def stages(count):
         pending, stop = deque(), _marker(queue, None)
@@ -91,21 +91,20 @@ def floors(queue, kernel):
                 kernel()
                 pending.append((stop, stop := _marker(queue, None)))
             read_marks(queue, pending)
-        while pending:
-            read_marks(queue, pending)
+        queue.finish()
+        read_marks(queue, pending)
 
-    def own_event(count, finish=False):
+    def own_event(count):
         pending = deque()
         for batch in batches(count):
             for _ in batch:
                 pending.append(kernel())
             read_commands(queue, pending)
-        if finish:
-            queue.finish()
-        while pending:
-            read_commands(queue, pending)
+        queue.finish()
+        read_commands(queue, pending)
 
-    return {PAIR: pair, NEXT: stages, EVENT: own_event, RUN: lambda count: own_event(count, finish=True)}
+    # `run` also reads one command's QUEUED stamp each millisecond, which is too little to show.
+    return {PAIR: pair, NEXT: stages, EVENT: own_event, RUN: own_event}
 
 
 @contextlib.contextmanager

@@ -91,6 +91,7 @@ class RateCheck:
             first = self._prompt_probe()
             real_time.sleep(_SPACING_NS / 1e9)
             self._probes = [first, self._prompt_probe()]
+            real_time.sleep(_SPACING_NS / 2e9)  # As a rule, it has then finished before any read.
         except cl.Error:
             self._give_up()
 
