@@ -113,3 +113,36 @@ def test_the_check_does_not_wait_for_the_programs_queue(manager, opencl_rig, new
         manager.add_cl_event("free", event := other.launch(), queue=other.queue)
         assert manager.get_timing("free").total_ms == pytest.approx(true_ms(event), rel=1e-3)
         assert manager.get_timing("stuck", timeout=0).pending == 1
+
+
+def commands_start_ms(manager, rig):
+    """How long after its launch a command is placed, and how long it can have taken to start."""
+    manager.configure(timeline=True)
+    manager.reset()
+    time.sleep(0.002)
+    with manager.regular_timer("host"):
+        manager.add_cl_event("command", rig.launch(0), queue=rig.queue)
+        rig.finish()
+    report = manager.report()
+    starts = {report.timeline.paths[row["path"]][-1]: row["start_ms"] for row in report.timeline.slices}
+    return starts["command"] - starts["host"], report["host"].total_ms
+
+
+@pytest.mark.parametrize("shifted", ["QUEUED", "QUEUED SUBMIT START END"], ids=["stamped late", "suspend"])
+def test_commands_stay_in_place_when_stamps_leap(manager, opencl_rig, new_device, monkeypatch, shifted):
+    new_device(1)
+    with manager.cl_timer("first", opencl_rig.queue):
+        pass
+    manager.report()
+    commands_start_ms(manager, opencl_rig)
+    stamp, leaping = (
+        cl.Event.get_profiling_info,
+        [getattr(cl.profiling_info, name) for name in shifted.split()],
+    )
+    leap_ns = 500_000_000 if shifted == "QUEUED" else 3600 * 10**9
+    monkeypatch.setattr(
+        cl.Event, "get_profiling_info", lambda e, which: stamp(e, which) + leap_ns * (which in leaping)
+    )
+    time.sleep(0.2)
+    start_ms, longest_ms = commands_start_ms(manager, opencl_rig)
+    assert -50 < start_ms < longest_ms + 50

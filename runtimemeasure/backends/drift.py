@@ -21,7 +21,7 @@ class Offset:
         """Take an upper bound that was read at `host_ns`, and return the estimate."""
         if self._bound_ns is not None:
             # An earlier bound still holds, loosened by the drift since.
-            offset_ns = min(offset_ns, self._bound_ns + int(abs(host_ns - self._read_at_ns) * _DRIFT) + 1)
+            offset_ns = min(offset_ns, self._bound_ns + self._drift_ns(host_ns))
         self._bound_ns, self._read_at_ns = offset_ns, host_ns
         if abs(offset_ns - self._used_ns) > _TOLERANCE_NS:
             self._used_ns = offset_ns
@@ -31,6 +31,9 @@ class Offset:
         """The same for lower bounds. An Offset takes one kind only."""
         return -self.at_most(-offset_ns, host_ns)
 
-    def recent_floor(self, host_ns: int) -> int | None:
-        """The estimate from lower bounds, if there was one in the last second."""
-        return None if self._bound_ns is None or abs(host_ns - self._read_at_ns) > 10**9 else -self._used_ns
+    def floor(self, host_ns: int) -> int | None:
+        """The least that it can be at `host_ns`, if it has taken a lower bound."""
+        return None if self._bound_ns is None else -self._bound_ns - self._drift_ns(host_ns)
+
+    def _drift_ns(self, host_ns: int) -> int:
+        return int(abs(host_ns - self._read_at_ns) * _DRIFT) + 1

@@ -18,8 +18,7 @@ cdef class EventClock(Clock):
 
 cdef class QueueClock(EventClock):
     cdef object _queue, _fill_buffer
-    cdef bint _out_of_order
-    cdef readonly bint profiles
+    cdef readonly bint in_order, profiles
     cpdef object mark(self)
     @cython.locals(latest=tuple)
     cpdef double host_time(self, start, stop, double queued_at) except? -1

@@ -94,13 +94,13 @@ class QueueClock(EventClock):
         super().__init__(pointer, f"OpenCL queue {pointer:#x} ({device.name})", None, device)
         self._fill_buffer: cl.Buffer | None = None
         properties = self._queue.properties
-        self._out_of_order = bool(properties & _OUT_OF_ORDER)
+        self.in_order = not properties & _OUT_OF_ORDER
         self.profiles = bool(properties & _PROFILING)
 
     def mark(self) -> cl.Event:
         try:
             mark = self._fill() if self._device.marks_with_fills else self._device.marker(self._queue)
-            if self._out_of_order:
+            if not self.in_order:
                 # Or later commands would overtake the marker. The barrier's own stamps are stale on NVIDIA.
                 cl.enqueue_barrier(self._queue)
         except cl.Error as error:
@@ -112,7 +112,7 @@ class QueueClock(EventClock):
             buffer = cl.Buffer.__new__(cl.Buffer)
             _initialise_buffer(buffer, self._queue.context, cl.mem_flags.READ_WRITE, 4)
             self._fill_buffer = buffer
-        earlier_work = [cl.enqueue_marker(self._queue)] if self._out_of_order else None
+        earlier_work = None if self.in_order else [cl.enqueue_marker(self._queue)]
         return _enqueue_fill_buffer(self._queue, self._fill_buffer, np.zeros(1, "u4"), 0, 4, earlier_work)
 
     def flush(self) -> None:

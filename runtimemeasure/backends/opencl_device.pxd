@@ -1,6 +1,7 @@
 cimport cython
+from runtimemeasure cimport native
 
-cdef double _COMPARE_EVERY_S, _LARGEST_SLEW_NS
+cdef double _COMPARE_EVERY_S
 
 @cython.final
 cdef class Device:

@@ -8,6 +8,7 @@ from typing import Any
 import pyopencl as cl
 from pyopencl import _cl
 
+from runtimemeasure import native
 from runtimemeasure.backends.clock import devices_seen
 from runtimemeasure.backends.drift import Offset
 from runtimemeasure.backends.opencl_rate import RateCheck, queued_stamp
@@ -15,8 +16,6 @@ from runtimemeasure.backends.opencl_rate import RateCheck, queued_stamp
 _INTEL = 0x8086
 # The two clocks are compared at most this often, since it takes a driver call.
 _COMPARE_EVERY_S = 1e-3
-# A larger correction, as after a suspend, is made at once.
-_LARGEST_SLEW_NS = 1e8
 
 _enqueue_marker_with_wait_list = getattr(_cl, "_enqueue_marker_with_wait_list", None)
 
@@ -38,10 +37,13 @@ class Device:
         self._enqueue_marker = None if is_old else _enqueue_marker_with_wait_list
         self.tick_ns = 0.0  # Until it is known.
         self._origin = 0  # A stamp to count from, since whole ones are too large for a float.
+        self._forget_offsets()
+        self._rate = RateCheck(member, device, self.marker)
+
+    def _forget_offsets(self) -> None:
         self._by_marks, self._by_commands = Offset(), Offset()
         self._marks_compared_at = self._commands_compared_at = self._commands_end_ns = -math.inf
         self._mark_offset_ns = self._command_offset_ns = self._best_command_offset_ns = 0.0
-        self._rate = RateCheck(member, device, self.marker)
 
     def marker(self, queue: cl.CommandQueue) -> cl.Event:
         # cl.enqueue_marker would ask the device for its version at every call.
@@ -59,6 +61,7 @@ class Device:
                 first, last = self._rate.anchors
                 latest_ns = max(first.latest_ns - first.stamp, last.latest_ns - last.stamp)
                 self._by_commands.at_most(latest_ns + self._origin, last.latest_ns)
+                self._by_marks.at_least(last.earliest_ns - last.stamp + self._origin, last.earliest_ns)
             self.tick_ns = tick_ns
         return tick_ns
 
@@ -70,7 +73,7 @@ class Device:
         """A mark's stamp, by the host's clock."""
         if abs(queued_after - self._marks_compared_at) > _COMPARE_EVERY_S:
             host_ns = int(queued_after * 1e9)
-            bound_ns = host_ns - int(self._ns(queued_stamp(mark)))
+            bound_ns = self._offset_at_queueing(mark, host_ns)
             self._mark_offset_ns = self._by_marks.at_least(bound_ns, host_ns)
             self._marks_compared_at = queued_after
         return (self._ns(stamp) + self._mark_offset_ns) / 1e9
@@ -83,18 +86,29 @@ class Device:
         began_ns, ended_ns = self._ns(began), self._ns(ended)
         # The offset moves only while the device is idle, so that commands overlap exactly as they did on it.
         idle_ns = began_ns - self._commands_end_ns
-        if abs(self._best_command_offset_ns - self._command_offset_ns) > _LARGEST_SLEW_NS:
-            self._command_offset_ns = self._best_command_offset_ns
-        elif idle_ns >= 0:
+        if idle_ns >= 0:
             self._command_offset_ns = max(self._best_command_offset_ns, self._command_offset_ns - idle_ns)
         self._commands_end_ns = max(self._commands_end_ns, ended_ns)
         return (began_ns + self._command_offset_ns) / 1e9
 
     def _compare_by_command(self, event: Any, host_ns: int) -> None:
-        offset_ns = self._by_commands.at_most(host_ns - int(self._ns(queued_stamp(event))), host_ns)
+        bound_ns = self._offset_at_queueing(event, host_ns)
+        lowest_ns = self._by_marks.floor(host_ns)
         # Behind a user event NVIDIA stamps QUEUED late, which spoils a command's bound but not a mark's.
-        lowest_ns = self._by_marks.recent_floor(host_ns)
-        self._best_command_offset_ns = offset_ns if lowest_ns is None else max(lowest_ns, offset_ns)
+        if lowest_ns is None or bound_ns >= lowest_ns:
+            self._best_command_offset_ns = self._by_commands.at_most(bound_ns, host_ns)
+        elif self._commands_end_ns == -math.inf:
+            self._best_command_offset_ns = lowest_ns
+        if lowest_ns is not None:
+            self._best_command_offset_ns = max(self._best_command_offset_ns, lowest_ns)
+
+    def _offset_at_queueing(self, event: Any, host_ns: int) -> int:
+        queued_ns = int(self._ns(queued_stamp(event)))
+        lowest_ns = self._by_marks.floor(host_ns)
+        # It would have been queued in the future: the host's clock has stood still, as in a suspend.
+        if lowest_ns is not None and (queued_ns + lowest_ns) / 1e9 > native.now() + 1:
+            self._forget_offsets()
+        return host_ns - queued_ns
 
 
 _devices: dict[cl.Device, Device] = {}

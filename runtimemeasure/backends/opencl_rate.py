@@ -20,6 +20,8 @@ _QUEUED, _SUBMIT, _END = cl.profiling_info.QUEUED, cl.profiling_info.SUBMIT, cl.
 _KNOWN_TICKS_NS = (1.0, 125 / 3)
 # How far a tick may be from a known one, and how closely it is measured before a verdict.
 _TOLERANCE, _PRECISION = 1.02, 1.1
+# How closely the first two markers must pin it down.
+_ROUGHLY = 1.25
 _SPACING_NS = 500_000
 # A call that took longer was held up, and says little about when its marker was stamped.
 _PROMPT_NS = 60_000
@@ -137,7 +139,7 @@ class RateCheck:
             first, second = (Reading(queued_stamp(p.event), p.before_ns, p.after_ns) for p in probes)
             shortest, longest = tick_bounds(first, second, 0)
             # A driver may stamp after the call has returned, so this can clear a clock but not condemn it.
-            if longest < 2 * shortest and _allows(shortest, longest, 1.0):
+            if longest < _ROUGHLY * shortest and _allows(shortest, longest, 1.0):
                 self.anchors = first, second
                 self._settle(1.0)
                 return

@@ -10,3 +10,5 @@ cdef class Backlogs:
     cdef bint drain(self, bint everything, Run newest) except -1
     @cython.locals(run=Run, following=Run)
     cdef Py_ssize_t _drain(self, Clock clock, backlog, Py_ssize_t allowance, Run newest, bint thorough) except -1
+
+cdef bint _can_be_overtaken(Run run) except -1

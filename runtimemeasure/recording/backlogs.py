@@ -105,6 +105,9 @@ def _placed_until(clock: Clock) -> float:
 
 def _can_be_overtaken(run: Run) -> bool:
     """Marks finish in order, but single commands need not. One must still stay ahead of a stopped parent."""
-    parent = run.parent
-    is_awaited = parent is not None and parent.span is not None and not parent.open
-    return run.span is not None and run.span.start is None and not is_awaited
+    span, parent = run.span, run.parent
+    if span is None or span.start is not None:
+        return False
+    if span.place is not None and getattr(span.clock, "in_order", False):
+        return False  # It was added as it was launched, and busy time is best counted in order.
+    return parent is None or parent.span is None or parent.open
