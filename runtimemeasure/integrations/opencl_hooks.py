@@ -25,6 +25,7 @@ from runtimemeasure.integrations.opencl_programs import identity_of, title_of
 from runtimemeasure.integrations.opencl_queues import profile_new_queues
 from runtimemeasure.integrations.opencl_watchers import Watcher, add_call, add_kernel, add_transfer, watchers
 from runtimemeasure.integrations.patching import leave_out_this_frame, replace
+from runtimemeasure.locking import Lock
 from runtimemeasure.processes.ending import closed_gates
 
 if TYPE_CHECKING:
@@ -34,11 +35,17 @@ Function = Callable[..., Any]
 # Takes a call's seconds and its result, and then its arguments.
 Afterwards = Callable[..., object]
 
-_hooks = ExitStack()
+_hooks, _lock = ExitStack(), Lock()
 
 
 def watch(manager: RuntimeMeasurementsManager, undo: ExitStack) -> None:
     """The first manager brings the hooks, and the last to leave takes them away."""
+    watcher = Watcher(manager._recorder, names_of(manager))
+    _lock.call(lambda: _join(watcher))
+    undo.callback(_lock.call, lambda: _leave(watcher))
+
+
+def _join(watcher: Watcher) -> None:
     if not watchers:
         with ExitStack() as hooks:
             _hook_commands(hooks)
@@ -47,8 +54,7 @@ def watch(manager: RuntimeMeasurementsManager, undo: ExitStack) -> None:
             _hook_queue_handles(hooks)
             profile_new_queues(hooks)
             _hooks.push(hooks.pop_all())
-    watchers.append(watcher := Watcher(manager._recorder, names_of(manager)))
-    undo.callback(_leave, watcher)
+    watchers.append(watcher)
 
 
 def _leave(watcher: Watcher) -> None:
