@@ -104,10 +104,8 @@ def _placed_until(clock: Clock) -> float:
 
 
 def _can_be_overtaken(run: Run) -> bool:
-    """Marks finish in order, but single commands need not. One must still stay ahead of a stopped parent."""
+    """Only single commands can be, off an in-order queue. One must still stay ahead of a stopped parent."""
     span, parent = run.span, run.parent
-    if span is None or span.start is not None:
+    if span is None or span.start is not None or getattr(span.clock, "in_order", False):
         return False
-    if span.place is not None and getattr(span.clock, "in_order", False):
-        return False  # It was added as it was launched, and busy time is best counted in order.
     return parent is None or parent.span is None or parent.open
