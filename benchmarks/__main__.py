@@ -21,6 +21,10 @@ GROUPS = {
     "wide": "pyopencl",
     "merging": "numpy",
     "gate": "pyopencl",
+    "findings": "numpy",
+    "live": "prometheus_client",
+    "watch": "transformers",
+    "kernels": "triton",
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -12,10 +12,10 @@ import numpy as np
 from runtimemeasure import cpu_driver, native
 from runtimemeasure.backends.registry import OPENCL
 from runtimemeasure.errors import without_warnings
-from runtimemeasure.formats.units import bare_duration
 from runtimemeasure.manager import RuntimeMeasurementsManager
 from runtimemeasure.optional import require
 from runtimemeasure.results.report import Report
+from runtimemeasure.results.units import bare_duration
 
 # Long enough for the cost of launching and waiting not to count.
 LONG_ENOUGH_MS = 20.0

@@ -5,15 +5,15 @@ from __future__ import annotations
 import atexit
 import ctypes
 import functools
-import math
 import os
 import sys
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from runtimemeasure import native
+from runtimemeasure.backends.cuda import driver
 from runtimemeasure.backends.cuda.kernels import PREFIX
-from runtimemeasure.backends.cupti.buffers import CALL, FILL, KERNEL, PEER_COPY
+from runtimemeasure.backends.cupti.buffers import CALL, FILL, KERNEL, PEER_COPY, ever_lent
 from runtimemeasure.backends.cupti.library import Unavailable
 from runtimemeasure.backends.cupti.naming import short_name
 from runtimemeasure.backends.cupti.session import Session
@@ -27,14 +27,20 @@ from runtimemeasure.recording.commands import Commands
 if TYPE_CHECKING:
     from runtimemeasure.manager import RuntimeMeasurementsManager
 
-NO_WAITS = "CUDA waits are not listed, since a profiler that ran earlier keeps the part of CUPTI that sees them."
+NO_WAITS = (
+    "CUDA waits are not listed, since a profiler that ran earlier keeps the part of CUPTI that sees them."
+)
 # Each profiler's module, the function that starts it, and how to ask whether it is running.
 _PROFILERS = {
     "torch.profiler": ("torch.autograd.profiler", "_prepare_profiler", lambda m: m._is_profiler_enabled),
     "Proton": ("triton.profiler.profile", "_check_env", lambda m: m.flags.profiling_on),
     "JAX's profiler": ("jaxlib._profiler", "ProfilerSession", lambda m: False),
 }
-_WAITS = {b"cuCtx": "wait:synchronize", b"cuStr": "wait:stream_synchronize", b"cuEve": "wait:event_synchronize"}
+_WAITS = {
+    b"cuCtx": "wait:synchronize",
+    b"cuStr": "wait:stream_synchronize",
+    b"cuEve": "wait:event_synchronize",
+}
 _DIRECTIONS = {1: names.TO_DEVICE, 3: names.TO_DEVICE, 2: names.TO_HOST, 4: names.TO_HOST}
 # The background thread reads often while records come. It asks for unfilled buffers less often.
 _BUSY_NAP_S, _IDLE_NAP_S = 0.01, 0.1
@@ -49,11 +55,23 @@ class Following:
                 raise Unavailable(f"{profiler} is running")
         self.session = Session()
         self.readers: dict[RuntimeMeasurementsManager, Commands] = {}
-        self._undo, self._stopping = ExitStack(), held_lock()
+        self.undo = ExitStack()
         for profiler, (module, starter, _) in _PROFILERS.items():
-            self._undo.callback(when_imported(module, functools.partial(self._hook, profiler, module, starter)))
+            self.undo.callback(
+                when_imported(module, functools.partial(self._hook, profiler, module, starter))
+            )
+        self._start_thread()
+        atexit.register(self.stop_thread)
+
+    def _start_thread(self) -> None:
+        self._stopping = held_lock()
         self._thread = Thread(self._read_now_and_then)
-        atexit.register(self._stop_thread)
+
+    def go_on_in_child(self) -> None:
+        self.session.forget_readers()
+        for manager, commands in list(self.readers.items()):
+            self.add(manager).shows = commands.shows
+        self._start_thread()
 
     def _hook(self, profiler: str, module: str, starter: str) -> None:
         start = getattr(sys.modules[module], starter, None)
@@ -63,7 +81,7 @@ class Following:
             return start(*args, **kwargs)  # type: ignore[misc]
 
         if start is not None:
-            replace(sys.modules[module], starter, give_way, self._undo)
+            replace(sys.modules[module], starter, give_way, self.undo)
 
     def _read_now_and_then(self) -> None:
         nap_s = flushed = 0.0
@@ -75,11 +93,11 @@ class Following:
                 commands.background = native.thread_id()
                 manager._collector.collect_some(None)
 
-    def _stop_thread(self) -> None:
+    def stop_thread(self) -> None:
         if self._stopping.locked():
             self._stopping.release()
             self._thread.join(5)
-        atexit.unregister(self._stop_thread)
+        atexit.unregister(self.stop_thread)
 
     def add(self, manager: RuntimeMeasurementsManager) -> Commands:
         collector = manager._collector
@@ -99,8 +117,8 @@ class Following:
     def close(self, cause: str | None) -> None:
         global _following
         _following = None
-        self._stop_thread()
-        self._undo.close()
+        self.stop_thread()
+        self.undo.close()
         self.session.close(detach=cause is None)
         for manager in list(self.readers):
             self._let_go(manager, cause)
@@ -177,17 +195,20 @@ def _say_unseen(manager: RuntimeMeasurementsManager, cause: str) -> None:
     recorder.commands_seen_until = min(recorder.commands_seen_until, native.now())
 
 
-def _forget_in_child() -> None:
-    """CUPTI's thread is not copied, and a child can use CUDA only if its parent has not."""
+def _after_fork() -> None:
+    """A child can use CUDA only if its parent has not."""
     global _following
-    following, _following = _following, None
-    if following is not None:
-        atexit.unregister(following._stop_thread)
-        following._undo.close()
-        for manager in following.readers:
-            refused[manager] = "this process was forked from one that had CUPTI on"
-            manager._recorder.commands_seen_until = -math.inf
+    if (
+        _following is not None
+        and driver.ask(driver.CONTEXT_ID, 0) == -driver.NOT_INITIALISED
+        and not ever_lent()
+    ):
+        _following.go_on_in_child()
+    elif _following is not None:
+        atexit.unregister(_following.stop_thread)
+        _following.undo.close()
+        _following = None
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_in_child)
+    os.register_at_fork(after_in_child=_after_fork)

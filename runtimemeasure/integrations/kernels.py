@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from runtimemeasure import native
+from runtimemeasure.errors import TimerError
 from runtimemeasure.importing import when_imported
 from runtimemeasure.processes.saver import failing_in_one_line
 
 if TYPE_CHECKING:
     from runtimemeasure.core.recorder import Recorder
     from runtimemeasure.manager import RuntimeMeasurementsManager
+
+CUDA_LIBRARIES = "cupy", "torch", "jax", "numba.cuda", "triton", "pycuda", "cuda.bindings", "warp", "tensorrt"
 
 _switched_on: dict[RuntimeMeasurementsManager, ExitStack] = {}
 
@@ -29,6 +33,9 @@ def time_kernels(manager: RuntimeMeasurementsManager, on: bool) -> None:
     recorder.commands_seen_from, recorder.commands_seen_until = native.now(), math.inf
     undo.callback(stop_seeing, recorder)
     undo.callback(when_imported("pyopencl", lambda: _time_opencl(manager, undo)))
+    time_cuda = functools.cache(lambda: _time_cuda(manager, undo))
+    for library in CUDA_LIBRARIES:
+        undo.callback(when_imported(library, time_cuda))
 
 
 def stop_seeing(recorder: Recorder) -> None:
@@ -45,3 +52,11 @@ def _time_opencl(manager: RuntimeMeasurementsManager, undo: ExitStack) -> None:
         except Exception:
             stop_seeing(manager._recorder)
             raise
+
+
+def _time_cuda(manager: RuntimeMeasurementsManager, undo: ExitStack) -> None:
+    try:
+        from runtimemeasure.integrations.cupti_kernels import show
+    except TimerError:  # There is no driver, and so there are no commands.
+        return
+    show(manager, undo)

@@ -40,7 +40,9 @@ class Move:
 class Commands:
     """Unless it `shows` them, they only tell timers with no stream where their work went."""
 
-    def __init__(self, collector: Collector, session: Any, name_of: Callable[[int, int, int], str | None]) -> None:
+    def __init__(
+        self, collector: Collector, session: Any, name_of: Callable[[int, int, int], str | None]
+    ) -> None:
         """`name_of` takes a record's kind, detail and size."""
         self._collector, self._session, self._name_of = collector, session, name_of
         self.shows = False
@@ -184,7 +186,9 @@ class Commands:
         name: Any = self._names.get(key, self)
         if name is self:
             name = self._names[key] = self._name_of(key[0], key[1], key[2])
-        if name is None or (kind == CALL and end_ns - start_ns < _SHORTEST_BLOCKING_COPY_NS and "copy" in name):
+        if name is None or (
+            kind == CALL and end_ns - start_ns < _SHORTEST_BLOCKING_COPY_NS and "copy" in name
+        ):
             return
         has_times = 0 < start_ns <= end_ns
         run.ms = (end_ns - start_ns) / 1e6 if has_times else 0.0
@@ -197,7 +201,9 @@ class Commands:
         if self.shows:
             self._show(run, place, name, kind, records[row, 4], has_times, records[row, 6])
 
-    def _show(self, run: Run, place: Place, name: str, kind: int, stream: int, has_times: bool, size: int) -> None:
+    def _show(
+        self, run: Run, place: Place, name: str, kind: int, stream: int, has_times: bool, size: int
+    ) -> None:
         collector = self._collector
         book, recorder = collector.book, collector.recorder
         node: Any = place.node.children.get(name)
@@ -210,7 +216,9 @@ class Commands:
         run.quantity, run.cause = 0 if kind == KERNEL else size, None if has_times else NO_TIMES
         run.warmup = node.timer.serve_warmup(recorder.warmup_runs)
         book.count([run])
-        if has_times and kind != CALL:
+        if not has_times:
+            book.miss(place)
+        elif kind != CALL:
             book.cover(place, run.started, run.stopped)
             if place.step is not None:
                 collector.stretch(place.step, run.started, run.stopped, place.time)

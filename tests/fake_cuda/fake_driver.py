@@ -7,7 +7,9 @@ import ctypes
 import inspect
 import re
 import traceback
+from pathlib import Path
 
+import fake_cupti
 import fake_gpu as gpu
 from fake_gpu import CUDARuntimeError, api, thread, word
 
@@ -99,6 +101,35 @@ def cuMemHostAlloc(address, size, flags):
     gpu.memory.append((ctypes.c_uint8 * size)())
     ctypes.memset(gpu.memory[-1], 1, size)
     word(address).value = ctypes.addressof(gpu.memory[-1])
+
+
+@api
+def cuMemAlloc_v2(address, size):
+    gpu.unsafe_during_capture()
+    word(address).value = next(gpu.handles)
+
+
+@api
+def cuMemsetD32Async(address, value, count, stream):
+    gpu.submit(stream, gpu.Transfer(2, value, 4 * count))
+
+
+@api
+def cuMemcpyHtoDAsync_v2(address, source, size, stream):
+    gpu.submit(stream, gpu.Transfer(1, 1, size))
+
+
+@api
+def cuMemcpyDtoHAsync_v2(target, address, size, stream):
+    gpu.submit(stream, gpu.Transfer(1, 2, size))
+
+
+def cuGraphCreate(graph, flags):
+    word(graph).value = next(gpu.graph_ids)
+
+
+def cuGraphDestroy(graph):
+    pass
 
 
 @api
@@ -197,7 +228,9 @@ def cuModuleLoadData(module, text):
 
 @api
 def cuModuleGetFunction(function, module, name):
-    word(function).value = _handle_of(getattr(_objects[module], ctypes.string_at(name).decode().removeprefix("runtimemeasure_")))
+    word(function).value = _handle_of(
+        getattr(_objects[module], ctypes.string_at(name).decode().removeprefix("runtimemeasure_"))
+    )
 
 
 def _arguments(kernel, addresses):
@@ -259,12 +292,12 @@ class Library:
         return ctypes.CFUNCTYPE(ctypes.c_int, *words)(with_status)
 
 
-libraries = {"libcuda.so.1": Library(globals())}
+libraries = {"libcuda": Library(globals()), "libcupti": Library(vars(fake_cupti))}
 
 
 class _Loader(ctypes.CDLL):
     def __new__(cls, name, *args, **kwargs):
-        return libraries.get(name) or super().__new__(cls)
+        return libraries.get(Path(name or "").name.partition(".")[0]) or super().__new__(cls)
 
 
 ctypes.CDLL = _Loader

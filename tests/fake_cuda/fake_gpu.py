@@ -67,13 +67,18 @@ class Stream:
         if self.capture:
             self.capture.commands.append(command)
         else:
-            self.commands.append((now_ns(), command))
+            self.commands.append((now_ns(), trace(self, command)))
             busy.add(self)
+
+
+def trace(stream, command):
+    """The fake CUPTI puts its own in this one's place."""
+    return command
 
 
 thread = Thread()
 lock = threading.RLock()
-handles = itertools.count(0x1000)
+handles, graph_ids = itertools.count(0x1000), itertools.count(1)
 streams, events, memory, busy = {}, {}, [], set()
 calls = Counter()
 faulted = False
@@ -220,6 +225,14 @@ class Kernels:
         if parent and duration > 0:
             self.regions[parent].covered += duration
         return entry
+
+
+class Transfer:
+    def __init__(self, kind, detail, size):
+        self.kind, self.detail, self.size = kind, detail, size
+
+    def __call__(self, now):
+        return now + 1000
 
 
 class Launch:

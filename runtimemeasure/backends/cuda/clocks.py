@@ -72,7 +72,9 @@ class StreamClock(Clock):
         return None
 
     def is_busy(self) -> bool:
-        is_askable = self.context.is_current() and not self._thread and not driver.ask(IS_CAPTURING, self.handle)
+        is_askable = (
+            self.context.is_current() and not self._thread and not driver.ask(IS_CAPTURING, self.handle)
+        )
         return is_askable and driver.is_busy(self.handle)
 
     def is_blocking(self) -> bool:

@@ -19,9 +19,15 @@ from runtimemeasure.native import IS_COMPILED
 
 if TYPE_CHECKING:  # Cython reads this too.
     import cython
-    from cython.cimports.runtimemeasure.backends.cuda.signatures import Asking, Exchanging, Querying, Recording, Timing
+    from cython.cimports.runtimemeasure.backends.cuda.signatures import (
+        Asking,
+        Exchanging,
+        Querying,
+        Recording,
+        Timing,
+    )
 
-NOT_READY = 600
+NOT_INITIALISED, NOT_READY = 3, 600
 _RELAXED = 2
 _NAN = math.nan
 _NO_DEVICE = "No CUDA device can be used (%s). It takes NVIDIA's driver for CUDA 12 or later."
@@ -142,5 +148,8 @@ _ELAPSED = Function("cuEventElapsedTime" + "_v2" * hasattr(_library, "cuEventEla
 
 if not IS_COMPILED:
     globals().update(
-        ask=_ask_by_ctypes, is_busy=_is_busy_by_ctypes, elapsed_ms=_elapsed_by_ctypes, record=lambda *a: call("cuEventRecord", *a)
+        ask=_ask_by_ctypes,
+        is_busy=_is_busy_by_ctypes,
+        elapsed_ms=_elapsed_by_ctypes,
+        record=lambda *a: call("cuEventRecord", *a),
     )

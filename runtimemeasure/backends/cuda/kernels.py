@@ -22,7 +22,8 @@ def load() -> dict[str, int]:
     template = string.Template(resources.files(__package__).joinpath("stamp.ptx").read_text())
     module = make("cuModuleLoadData", template.substitute(sizes, KINDS=KINDS).encode())
     return {
-        name: make("cuModuleGetFunction", module, (PREFIX + name).encode()) for name in ("stamp", "read_clock", "spin")
+        name: make("cuModuleGetFunction", module, (PREFIX + name).encode())
+        for name in ("stamp", "read_clock", "spin")
     }
 
 

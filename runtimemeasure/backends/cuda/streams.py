@@ -58,7 +58,11 @@ def current_of_cupy(device: int) -> Any:
 
 def current_of_torch(device: int) -> int:
     global _of_torch
-    if _of_torch is None and "torch.cuda" in _modules and getattr(_modules["torch.cuda"], "_initialized", False):
+    if (
+        _of_torch is None
+        and "torch.cuda" in _modules
+        and getattr(_modules["torch.cuda"], "_initialized", False)
+    ):
         # The public torch.cuda.current_stream() takes thirty times as long.
         _of_torch = _modules["torch._C"]._cuda_getCurrentRawStream
     return 0 if _of_torch is None else _of_torch(device)  # type: ignore[no-any-return]

@@ -24,7 +24,9 @@ def short_name(symbol: bytes) -> str:
         return name[:_LONGEST]
     head = re.split(r"[<(]", name, maxsplit=1)[0]
     stem, arguments = re.split(r"::| ", head)[-1], _template_arguments(name[len(head) :])
-    words = (word for word, _, is_scope in _WORD.findall(arguments) if not is_scope or word.endswith("functor"))
+    words = (
+        word for word, _, is_scope in _WORD.findall(arguments) if not is_scope or word.endswith("functor")
+    )
     purpose = next((word for word in words if not _PLUMBING.fullmatch(word)), None)
     return (f"{stem}<{purpose}>" if purpose else stem)[:_LONGEST]
 

@@ -22,7 +22,16 @@ from runtimemeasure.backends.clock import Unreadable
 from runtimemeasure.backends.cuda import contexts
 from runtimemeasure.backends.cuda.driver import call, make, sparing_captures
 from runtimemeasure.backends.cupti import buffers, library
-from runtimemeasure.backends.cupti.buffers import COPY, CORRELATION, DETAIL, FILL, KERNEL, KIND, PEER_COPY, STREAM
+from runtimemeasure.backends.cupti.buffers import (
+    COPY,
+    CORRELATION,
+    DETAIL,
+    FILL,
+    KERNEL,
+    KIND,
+    PEER_COPY,
+    STREAM,
+)
 from runtimemeasure.backends.cupti.library import Unavailable
 from runtimemeasure.backends.waiting import poll
 from runtimemeasure.locking import Lock
@@ -66,7 +75,11 @@ class Session:
         self._stream_ids: dict[object, int] = {}
         self._threads: set[int] = set()
         lend, take_back, log_call, now = buffers.start()
-        cupti.status_of("ActivitySetAttribute", _PER_THREAD_BUFFERS, *map(ctypes.byref, (ctypes.c_size_t(1), ctypes.c_uint8(1))))
+        cupti.status_of(
+            "ActivitySetAttribute",
+            _PER_THREAD_BUFFERS,
+            *map(ctypes.byref, (ctypes.c_size_t(1), ctypes.c_uint8(1))),
+        )
         # The same clock as the default, which torch.profiler replaces for good.
         cupti.call("ActivityRegisterTimestampCallback", now)
         cupti.call("ActivityRegisterCallbacks", lend, take_back)
@@ -83,6 +96,10 @@ class Session:
             name = cupti.ask("GetCallbackName", _DRIVER_CALLS, function)
             if name and _MAY_WAIT.match(ctypes.string_at(name)):
                 cupti.status_of("EnableCallback", 1, self._subscriber.value, _DRIVER_CALLS, function)
+
+    def forget_readers(self) -> None:
+        """In a forked child, where the thread that was reading is gone."""
+        self.readers, self._lock = [], Lock()
 
     def mark(self, for_all_threads: bool) -> Marker:
         """A thread that has no context has launched nothing."""
@@ -106,7 +123,9 @@ class Session:
         """What the records call a stream that is not capturing."""
         if not clock.handle:
             known = self._stream_ids.get(clock.key)
-            return known or self._stream_ids.setdefault(clock.key, self._cupti.ask("GetStreamIdEx", clock.context.handle, 0, 0))
+            return known or self._stream_ids.setdefault(
+                clock.key, self._cupti.ask("GetStreamIdEx", clock.context.handle, 0, 0)
+            )
         return self._cupti.ask("GetStreamIdEx", clock.context.handle, clock.handle, 0)
 
     def see_kernels(self, seen: bool) -> None:
@@ -172,7 +191,9 @@ class Session:
     def _can_detach(self) -> bool:
         """Detaching crashes a launch that is under way in another thread, and any graph that CUPTI has seen."""
         global _own_graphs
-        others = {thread.native_id for thread in threading.enumerate() if not thread.name.startswith("Dummy-")}
+        others = {
+            thread.native_id for thread in threading.enumerate() if not thread.name.startswith("Dummy-")
+        }
         if not self._threads.isdisjoint(others - {threading.get_native_id()}) or not contexts.has_current():
             return False
         try:

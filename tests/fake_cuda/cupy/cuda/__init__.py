@@ -5,7 +5,7 @@ from cupy.cuda import runtime
 
 class Graph:
     def __init__(self, commands):
-        self._commands = commands
+        self._commands, self.id = commands, next(fake_gpu.graph_ids)
 
     def launch(self, stream=None):
         with fake_gpu.lock:

@@ -1,6 +1,7 @@
 import ctypes
 import time
 
+import fake_cupti
 import fake_gpu as gpu
 from fake_gpu import api
 
@@ -42,5 +43,6 @@ def _is_idle(handle):
 
 
 def streamSynchronize(handle):
-    while not _is_idle(handle):
-        time.sleep(1e-4)
+    with fake_cupti.calling(b"cuStreamSynchronize"):
+        while not _is_idle(handle):
+            time.sleep(1e-4)

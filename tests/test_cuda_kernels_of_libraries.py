@@ -1,0 +1,150 @@
+"""Unedited PyTorch, CuPy, Numba, Triton and JAX programs on a real GPU, against torch.profiler."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from cuda_tools import IS_FAKE
+from subprocesses import run_python
+
+from runtimemeasure import Report
+from runtimemeasure.native import IS_COMPILED
+
+if IS_FAKE or not IS_COMPILED:
+    pytest.skip("needs a real GPU and the compiled build", allow_module_level=True)
+
+WORK = {
+    "gpt2": """
+        import transformers
+        model = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=4)).cuda()
+        optimizer, tokens = torch.optim.AdamW(model.parameters()), torch.randint(50_000, (8, 512), device="cuda")
+        def work():
+            loss = model(tokens, labels=tokens).loss
+            with manager.regular_timer("backward"):
+                loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            loss.item()
+    """,
+    "cupy": """
+        import cupy
+        x = cupy.ones((4096, 4096), "complex64")
+        def work():
+            cupy.abs(cupy.fft.ifft2(cupy.fft.fft2(x) * x)).sum().get()
+    """,
+    "jax": """
+        import jax
+        x, function = jax.numpy.ones((4096, 4096)), jax.jit(lambda x: jax.numpy.tanh(x @ x) @ x)
+        def work():
+            function(x).block_until_ready()
+    """,
+}
+COMPARISON = """
+        def repeat():
+            for _ in range(10):
+                work()
+            torch.cuda.synchronize()
+
+        torch.ones(1, device="cuda")
+        repeat()
+        manager.enable()
+        manager.configure(kernels=True)
+        with manager.regular_timer("work"):
+            repeat()
+        report = manager.report(reset=True)
+        print(report, file=sys.stderr)
+        ours = [m for path, m in report.tree.items() if m.backend == "cuda" and path[0] == "work"]
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+            repeat()
+        theirs = [e for e in profile.events() if e.device_type.name == "CUDA" and not e.is_user_annotation]
+        print(json.dumps({
+            "counts": [sum(m.count for m in ours), len(theirs)],
+            "ms": [sum(m.total_ms for m in ours), sum(e.device_time_total for e in theirs) / 1e3],
+            "paths": [list(path) for path in report.tree],
+            "notices": manager.report().notices,
+        }))
+"""
+
+
+@pytest.mark.parametrize("library", WORK)
+def test_counts_and_times_are_torch_profilers(library):
+    head = "\n        import json, sys, torch\n        from runtimemeasure import manager"
+    result = run_python(head + WORK[library] + COMPARISON, XLA_PYTHON_CLIENT_PREALLOCATE="false")
+    assert result.returncode == 0, result.stderr
+    found = json.loads(result.stdout)
+    print(library, found["counts"], found["ms"], result.stderr)
+    assert found["counts"][0] == found["counts"][1] > 0
+    assert found["ms"][0] == pytest.approx(found["ms"][1], rel=0.02)
+    assert "torch.profiler took" in found["notices"][0]
+    assert {path[0] for path in found["paths"]} == {"work"}
+    if library == "gpt2":
+        assert len([path for path in found["paths"] if path[1:2] == ["backward"]]) > 10
+        assert ["work", "wait:stream_synchronize"] in found["paths"]
+
+
+def test_a_timer_around_a_jax_function_reads_its_work_by_default():
+    result = run_python(
+        """
+        import time, jax
+        from runtimemeasure import manager
+
+        manager.enable()
+        x, function = jax.numpy.ones((8192, 8192)), jax.jit(lambda x: (x @ x) @ x @ x)
+        function(x).block_until_ready()
+        for _ in range(9):
+            with manager.regular_timer("waited"):
+                with manager.cuda_timer("jit"):
+                    y = function(x)
+                y.block_until_ready()
+        report = manager.report()
+        print(list(report), report["jit"].median_ms / report["waited"].median_ms)
+        """,
+        XLA_PYTHON_CLIENT_PREALLOCATE="false",
+    )
+    names, _, ratio = result.stdout.rpartition(" ")
+    assert names == "['waited', 'jit']", result.stderr
+    assert 0.85 < float(ratio) <= 1
+
+
+def test_run_sees_an_unedited_program_and_its_forked_child_and_gives_way_to_proton(tmp_path):
+    (tmp_path / "program.py").write_text("""
+import multiprocessing, torch, triton, triton.language as tl
+
+def child():
+    torch.ones(8, device="cuda").exp().sum().item()
+
+process = multiprocessing.get_context("fork").Process(target=child)
+process.start()
+process.join()
+
+from numba import cuda
+import triton.profiler as proton
+
+@triton.jit
+def by_triton(x):
+    tl.store(x, 2.0)
+
+@cuda.jit
+def by_numba(x):
+    x[1] = 3.0
+
+x = torch.ones(8, device="cuda")
+for _ in range(3):
+    by_triton[(1,)](x)
+    by_numba[1, 1](x)
+proton.start("profile")
+by_triton[(1,)](x)
+proton.finalize()
+""")
+    command = [sys.executable, "-m", "runtimemeasure", "run", "-o", "out.json", "program.py"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=150)
+    assert result.returncode == 0, result.stderr
+    report = Report.load(tmp_path / "out.json")
+    assert [m.count for name, m in report.items() if "by_triton" in name or "by_numba" in name] == [3, 3], (
+        report
+    )
+    assert "Proton took" in report.notices[0]
+    assert "by_triton" in (tmp_path / "profile.hatchet").read_text()
+    (child,) = tmp_path.glob("out.*.json")
+    assert any("exp" in name for name in Report.load(child)), result.stderr
