@@ -134,6 +134,12 @@ class Step:
     first_lag_s: float
     device_ended: float
     ms: float  # With the devices' work, once that is done.
+    reached: float  # When that was.
+    is_whole: bool  # Whether `ms` is known, and counts.
+    # What passing it adds to the loop. That includes the unmeasured steps whose device work it waited for.
+    paced_steps: int
+    paced_s: float
+    paced_outside_s: float
     is_ordinary: bool  # Known not to be among the slowest.
     times: dict[Path, float] | None
 

@@ -9,12 +9,15 @@ cdef double _COST_S
 @cython.final
 cdef class Steps:
     cdef readonly Recorder recorder
-    cdef long long _serial, _count, _warmups_served
+    cdef long long _serial, _warmups_served
+    cdef readonly long long count
+    cdef public tuple after_end
     cdef public bint in_loop, skipped
     cdef bint _owes_warmup(self) noexcept
     cpdef Step start(self, bint sampled=*, long long weight=*)
     cdef end(self, Step step)
-    cdef _end(self, Step step, double now, bint sitting_out)
+    @cython.locals(took_time=cython.bint)
+    cdef bint _end(self, Step step, double now, bint sitting_out) except -1
     cdef _sit_out(self, bint sitting_out)
 
 @cython.final

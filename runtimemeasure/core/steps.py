@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from operator import methodcaller
 from typing import Self, TypeVar
 
@@ -25,11 +25,13 @@ class Steps:
     def __init__(self, recorder: Recorder) -> None:
         self.recorder = recorder
         # Steps ever started, and ever ended.
-        self._serial = self._count = 0
+        self._serial = self.count = 0
         self._warmups_served = 0
         # Warm-up comes before the loop, or after a reset.
         self.in_loop = False
         self.skipped = False
+        # Each is called between two steps, with how many have ended, and says whether it took time.
+        self.after_end: tuple[Callable[[int], bool], ...] = ()
 
     def _owes_warmup(self) -> bool:
         return self._warmups_served < self.recorder.warmup_steps and not self.in_loop
@@ -38,8 +40,8 @@ class Steps:
         recorder = self.recorder
         # A step begins on the reading that ends the one before.
         now = native.now()
-        if recorder.step is not None:
-            self._end(recorder.step, now, not sampled)
+        if recorder.step is not None and self._end(recorder.step, now, not sampled):
+            now = native.now()
         if not recorder.enabled:
             self.skipped = True
             self._sit_out(False)
@@ -48,7 +50,7 @@ class Steps:
         self._serial += 1
         step = Step()
         step.run = run = Run()
-        step.serial, step.number, run.lane, run.started = self._serial, self._count, lane, now
+        step.serial, step.number, run.lane, run.started = self._serial, self.count, lane, now
         step.warmup = self._owes_warmup()
         step.measured = sampled and not step.warmup and not lane.pauses
         step.weight = weight
@@ -66,12 +68,14 @@ class Steps:
         if step is not None and step is self.recorder.step:
             self._end(step, native.now(), False)
 
-    def _end(self, step: Step, now: float, sitting_out: bool) -> None:
+    def _end(self, step: Step, now: float, sitting_out: bool) -> bool:
+        """Say whether callbacks ran afterwards, whose time belongs to no step."""
         recorder = self.recorder
-        step.run.set_paused(False, now)
+        if step.run.paused_at:
+            step.run.set_paused(False, now)
         step.run.stopped = now
         if not step.cancelled:
-            self._count += 1
+            self.count += 1
             self._warmups_served += step.warmup
             self.in_loop |= not step.warmup
         recorder.step = None
@@ -87,6 +91,10 @@ class Steps:
         finally:
             recorder.ended_steps.append(step)
         recorder.hasten(_COST_S, step.run)
+        took_time = False
+        for call in self.after_end:
+            took_time |= call(self.count)
+        return took_time
 
     def block(self) -> StepBlock:
         return StepBlock().of(self)
@@ -103,7 +111,7 @@ class Steps:
 
     def around(self, items: Iterator[T], every: int) -> Iterator[T]:
         # Seeded by the steps so far: alike on all ranks, and different in each epoch.
-        chance = random.Random(self._count) if every > 1 else None
+        chance = random.Random(self.count) if every > 1 else None
         step = None
         position = pick = 0
         try:

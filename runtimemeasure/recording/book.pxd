@@ -3,6 +3,7 @@ from runtimemeasure.core.paths cimport Node, Timer, Tree
 from runtimemeasure.core.places cimport Place
 from runtimemeasure.core.runs cimport Run, Step
 from runtimemeasure.recording.coverage cimport Coverage
+from runtimemeasure.recording.journal cimport Journal
 from runtimemeasure.recording.per_step cimport PerStep
 from runtimemeasure.recording.phases cimport StepLog
 from runtimemeasure.recording.series cimport Numbered, Series
@@ -40,19 +41,28 @@ cdef class Book:
     cdef readonly dict accounts
     cdef readonly list ledgers
     cdef public object timeline
-    cdef public bint verbose
+    cdef public bint verbose, missed_commands
+    cdef public list journals
+    cdef public double covers_from
     cdef public dict unwarned
     cdef public set warned
     cdef Py_ssize_t _batch
     cpdef Ledger ledger_of(self, Node node)
-    @cython.locals(ledger=Ledger, run=Run)
+    @cython.locals(ledger=Ledger, run=Run, is_told=cython.bint)
     cpdef count(self, list runs)
     cdef Ledger _ledger_for(self, Run run)
+    @cython.locals(journal=Journal)
     cdef bint _leaves_out(self, Run run, Ledger ledger) except -1
+    @cython.locals(journal=Journal)
     cdef _count_details(self, Run run, Ledger ledger)
+    @cython.locals(journal=Journal)
+    cpdef probe(self, Run run, double start_s, double stop_s, bint was_busy, double ms)
+    @cython.locals(journal=Journal)
+    cpdef lose(self, Ledger ledger, count, cause)
+    cdef _lose(self, Ledger ledger, count, cause)
     @cython.locals(ledger=Ledger)
     cpdef place(self, Run run, track, double began, double ms)
-    @cython.locals(ledger=Ledger, run=Run, account=Account)
+    @cython.locals(ledger=Ledger, run=Run, account=Account, journal=Journal)
     cpdef cover(self, Place place, double began, double ended)
 
 cdef Coverage _covering(Coverage coverage, double began, double ended, bint is_partial)

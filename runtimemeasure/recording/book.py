@@ -8,8 +8,9 @@ import sys
 
 from runtimemeasure.core.paths import TOO_MANY_PATHS, Node, Timer, Tree
 from runtimemeasure.core.places import Place
-from runtimemeasure.core.runs import Run
+from runtimemeasure.core.runs import Run, Step
 from runtimemeasure.recording.coverage import Coverage
+from runtimemeasure.recording.journal import Journal
 from runtimemeasure.recording.per_step import PerStep
 from runtimemeasure.recording.phases import StepLog
 from runtimemeasure.recording.series import Numbered, Series
@@ -32,6 +33,12 @@ class Account:
         self.busy: Coverage | None = None
         # How many measured steps its figures leave behind.
         self.steps_before = steps_before
+
+    def forget(self, step: Step) -> None:
+        """Leave a measured step out of its figures per step."""
+        self.steps_before += 1
+        for per_step in filter(None, (self.per_step, *[ledger.per_step for ledger in self.ledgers])):
+            per_step.forget(step)
 
 
 class Ledger:
@@ -72,6 +79,10 @@ class Book:
         # The serials of the latest step that has ended, and of the latest that late timers are done with.
         self.closed = self.late_closed = 0
         self.verbose = False
+        # Each is told of all that is counted here.
+        self.journals: list[Journal] = []
+        # It lacks commands of the runs that began before this time; or of any run.
+        self.covers_from, self.missed_commands = -math.inf, False
         # (name or None for all, cause) to a name that it happened to, until a read warns of it.
         self.unwarned: dict[tuple[str | None, str], str] = {}
         self.warned: set[tuple[str | None, str]] = set()
@@ -102,6 +113,7 @@ class Book:
 
     def count(self, runs: list[Run]) -> None:
         """Count finished runs, each child before its parent. After a Ctrl-C, they can be given again."""
+        is_told = self.verbose or len(self.journals) > 0
         for run in runs:
             if run.counted:
                 continue
@@ -125,7 +137,7 @@ class Book:
             # Several queues are collected in no particular order.
             if run.stopped >= ledger.last_stopped:
                 ledger.last_stopped, ledger.last_ms = run.stopped, ms
-            if run.detailed or step is not None or self.verbose:
+            if run.detailed or step is not None or is_told:
                 self._count_details(run, ledger)
 
     def _ledger_for(self, run: Run) -> Ledger:
@@ -144,7 +156,7 @@ class Book:
         run.warmup |= step is not None and step.warmup
         if run.cause is not None:
             _spoil_step(run, ledger)
-            self.lose(ledger, 1, run.cause)
+            self._lose(ledger, 1, run.cause)
             run.counted, run.ms = True, run.covered_ms + run.overlap_ms  # Its children stand in for it.
             if run.numbered and not run.warmup:
                 ledger.numbered.add(run.started - run.paused_s, math.nan)
@@ -156,9 +168,13 @@ class Book:
                 _say(ledger.node, run.ms, " (warm-up)")
             if run.parent is not None and run.parent.step is step:  # Otherwise the whole step is left out.
                 run.parent.warmup_ms, run.parent.detailed = run.parent.warmup_ms + run.ms, True
-        if run.counted and run.parent is not None:
+        else:
+            return False
+        if run.parent is not None:
             run.parent.covered_ms += run.ms
-        return run.counted
+        for journal in self.journals:
+            journal.note_run(run)
+        return True
 
     def _count_details(self, run: Run, ledger: Ledger) -> None:
         if run.numbered:
@@ -176,10 +192,24 @@ class Book:
             except BaseException:
                 _spoil_step(run, ledger)
                 raise
+        for journal in self.journals:
+            journal.note_run(run)
         if self.verbose:
             _say(ledger.node, run.ms, "")
 
+    def probe(self, run: Run, start_s: float, stop_s: float, was_busy: bool, ms: float) -> None:
+        """Note how far a run's device was behind the host, at its start and at its stop."""
+        ledger = self.ledger_of(run.node)
+        ledger.lags = ledger.lags.plus(start_s, stop_s, was_busy, ms)
+        for journal in self.journals:
+            journal.note_probe(run, start_s, stop_s, was_busy, ms)
+
     def lose(self, ledger: Ledger, count: int, cause: str) -> None:
+        self._lose(ledger, count, cause)
+        for journal in self.journals:
+            journal.note_lost(ledger.node, count, cause)
+
+    def _lose(self, ledger: Ledger, count: int, cause: str) -> None:
         name = ledger.node.timer.name
         ledger.drops[cause] = ledger.drops.get(cause, 0) + count
         self.unwarned[None if cause is TOO_MANY_PATHS else name, cause] = name
@@ -200,6 +230,8 @@ class Book:
             account = ledger.account
             if account.per_step is not None:
                 account.busy = _covering(account.busy, began, ended, ledger.busy.is_partial)
+        for journal in self.journals:
+            journal.note_command(place, began, ended)
 
     def place(self, run: Run, track: object, began: float, ms: float) -> None:
         """Put a counted run on the timeline."""

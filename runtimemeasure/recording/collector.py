@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Protocol
 
 from runtimemeasure import native
@@ -16,6 +17,7 @@ from runtimemeasure.locking import Lock
 from runtimemeasure.native import IS_COMPILED
 from runtimemeasure.recording.backlogs import Backlogs
 from runtimemeasure.recording.book import Book
+from runtimemeasure.recording.listener import Listener
 from runtimemeasure.recording.pacing import Pace
 from runtimemeasure.recording.phases import StepLog
 from runtimemeasure.recording.timeline import STEPS
@@ -49,6 +51,9 @@ class Collector:
         self.pace = Pace()
         self.backlogs = Backlogs(self._read)
         self.sources: list[Source] = []
+        self.listeners: list[Listener] = []
+        # Each is called when a timer's stop has collected, and let go of the lock.
+        self.after_stop: tuple[Callable[[], object], ...] = ()
         self._settled = math.inf
         # The steps that some name's sum is held back in.
         self.held_steps: dict[Step, None] = {}
@@ -64,6 +69,10 @@ class Collector:
         period_s = 0.0 if recorder.verbose else _EVERY_S * max(1.0, len(recorder.lanes.all) / _MANY_LANES)
         recorder.due = native.now() + period_s
         self.lock.call(functools.partial(self._collect, False, newest), False)
+        # A run that is dropped may be in the middle of another's start, and a step's run has no node.
+        if self.after_stop and newest is not None and newest.node is not None and newest.cause is None:
+            for call in self.after_stop:
+                call()
 
     def collect_all(self) -> None:
         self.lock.call(functools.partial(self._collect, True, None))
@@ -83,8 +92,16 @@ class Collector:
                 self.recorder.due = 0.0
             self.pace.advance(self.book.log, settled)
             self.book.late_closed = self.pace.closed
+            for listener in self.listeners:
+                listener.passed = self.pace.closed
+                listener.advance()
+                if not listener.is_wanted:
+                    self.set_listeners([other for other in self.listeners if other is not listener])
         finally:
             self.busy = False
+
+    def set_listeners(self, listeners: list[Listener]) -> None:
+        self.listeners, self.book.journals = listeners, [listener.journal for listener in listeners]
 
     def _take_finished(self) -> None:
         """Look at the ended steps, then the open runs, then the stopped ones, so that none slips between."""
@@ -94,6 +111,8 @@ class Collector:
             for run in recorder.lanes.open_runs():
                 self.hold(run)
             self.book.closed = steps[-1].serial
+            for journal in self.book.journals:
+                journal.note_ended(steps)
         runs, queued = finished[:], recorder.queued[:]
         if steps or self.closed:
             self._hold_out_of_order(runs)
@@ -102,8 +121,10 @@ class Collector:
             if not run.taken:
                 self._take(run)
         del recorder.queued[: len(queued)]
+        # A step that has to wait may be passed after a reset, and be among the slowest then.
+        is_over = not self.pace.is_waiting()
         for step in steps:
-            is_over = not (step.pending or step.last_move or step.device_ended)
+            is_over = is_over and not (step.pending or step.last_move or step.device_ended)
             step.is_ordinary = is_over and step.run.elapsed_ms(step.run.stopped) <= self.book.log.slow_from_ms
         self.book.count(runs)
         if self.held_steps:
@@ -221,10 +242,7 @@ class Collector:
         if span.place is not None:
             book.cover(span.place, began, ended)
         if span.probed and not run.warmup and run.cause is None:
-            ledger = book.ledger_of(run.node)
-            ledger.lags = ledger.lags.plus(
-                began - span.queued_at, ended - run.stopped, span.was_busy, whole_ms
-            )
+            book.probe(run, began - span.queued_at, ended - run.stopped, span.was_busy, whole_ms)
         if step is not None:
             self.stretch(step, began, ended, span.queued_at)
 

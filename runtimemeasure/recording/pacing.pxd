@@ -15,4 +15,5 @@ cdef class Pace:
     cdef add(self, Step step, StepLog log, double moves_settled)
     @cython.locals(step=Step)
     cdef advance(self, StepLog log, double moves_settled)
+    cdef bint is_waiting(self) except -1
     cdef _pass(self, Step step, StepLog log)

@@ -58,7 +58,7 @@ class Pace:
         if not self._was_measured and step.first_lag_s > LAG_S and step.device_began > start:
             start = step.device_began  # Until then, the device was at work on unmeasured steps.
             since = since if self._in_loop else start
-        self._reached = end = max(start, run.stopped, step.device_ended)
+        self._reached = step.reached = end = max(start, run.stopped, step.device_ended)
         # A pause costs nothing while the device still has earlier work.
         paused_s = max(0.0, min(run.paused_s, run.stopped - start))
         step.ms = (end - start - paused_s) * 1e3
@@ -72,10 +72,14 @@ class Pace:
         self._owed_s += end - since
         self._owed_outside_s += outside_s + paused_s
         if step.measured or not self._uses_device:
-            log.add_paced(self._owed_steps, self._owed_s, self._owed_outside_s)
+            step.paced_steps, step.paced_s = self._owed_steps, self._owed_s
+            step.paced_outside_s = self._owed_outside_s
             self._owed_steps, self._owed_s, self._owed_outside_s = 0, 0.0, 0.0
-        if step.measured and not step.pending:
-            log.add_whole(step)
+        step.is_whole = step.measured and not step.pending
+        log.add_passed(step, step)
+
+    def is_waiting(self) -> bool:
+        return bool(self._waiting)
 
     def forget_until(self, serial: int) -> None:
         self.forgotten, self._in_loop = serial, False

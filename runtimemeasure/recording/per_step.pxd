@@ -1,7 +1,7 @@
 cimport cython
 from runtimemeasure.core.paths cimport Timer
 from runtimemeasure.core.runs cimport Step
-from runtimemeasure.recording.series cimport Series
+from runtimemeasure.recording.series cimport Series, Summaries
 from runtimemeasure.recording.tally cimport Tally
 
 @cython.final
@@ -20,4 +20,6 @@ cdef class PerStep:
     cdef bint _settle(self, Step step, Tally tally, long long closed, Py_ssize_t batch) except -1
     cpdef PerStep copy(self, long long closed=*, bint with_settled=*, bint with_path=*)
     @cython.locals(now=PerStep)
-    cpdef tuple read(self, long long closed, long long steps, bint on_host)
+    cpdef Tally read(self, long long closed, long long steps, Summaries summaries)
+    cdef PerStep _settled_into(self, Series series, long long closed, bint with_path)
+    cpdef bint is_empty(self) except -1

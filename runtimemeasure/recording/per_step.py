@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from runtimemeasure.core.paths import Timer
 from runtimemeasure.core.runs import Step
-from runtimemeasure.recording.series import Series
+from runtimemeasure.recording.series import NEVER_FOLD, Series, Summaries
 from runtimemeasure.recording.tally import Tally
-from runtimemeasure.results.measurement import Sums
-from runtimemeasure.results.statistics import Statistics
 from runtimemeasure.results.timeline import Path
 
 
@@ -78,28 +76,36 @@ class PerStep:
                 raise
         return True
 
+    def forget(self, step: Step) -> None:
+        """Never settle that step."""
+        self._parked.pop(step, None)
+        if self._step is step:
+            self._step = None
+
     def copy(self, closed: int = 0, with_settled: bool = True, with_path: bool = True) -> PerStep:
         """A copy in which the steps up to `closed` are settled, unless they are held."""
+        copy = self._settled_into(self._series.copy() if with_settled else Series(), closed, with_path)
+        if not with_settled:
+            copy._series, copy._settled, copy._spoilt_steps = Series(), Tally(), 0
+        return copy
+
+    def _settled_into(self, series: Series, closed: int, with_path: bool) -> PerStep:
         copy = PerStep(self._timer, self._path if with_path else None)
-        copy._series, copy._spoilt_steps = self._series.copy(), self._spoilt_steps
+        copy._series, copy._spoilt_steps = series, self._spoilt_steps
         copy._settled.add(self._settled)
         copy._parked = {step: Tally().add(tally) for step, tally in self._parked.items()}
         if self._step is not None:
             copy._parked[self._step] = Tally().add(self.tally)
-        copy._sweep(closed, 1 << 20)
-        if not with_settled:
-            copy._series, copy._settled, copy._spoilt_steps = Series(), Tally(), 0
+        copy._sweep(closed, NEVER_FOLD)
         return copy
 
     def is_empty(self) -> bool:
         """Whether it has no unsettled step."""
         return self._step is None and not self._parked
 
-    def read(self, closed: int, steps: int, on_host: bool) -> tuple[Statistics, Sums]:
-        """Its time in each of `steps` settled steps, where one that it missed counts as 0, and their sums."""
-        now = self if self.is_empty() else self.copy(closed)
-        known = now._series.statistics()
-        missed = max(0, steps - known.count - now._spoilt_steps)
-        return Statistics.merge((known, Statistics.zeros(missed))), now._settled.sums(
-            known.total_ms, 0, on_host
-        )
+    def read(self, closed: int, steps: int, summaries: Summaries) -> Tally:
+        """Summarise its time in `steps` settled steps, with 0 for one that it missed. Return their sum."""
+        summaries.begin(self._series)
+        now = self if self.is_empty() else self._settled_into(summaries.values, closed, True)
+        summaries.pad(steps - now._spoilt_steps)
+        return now._settled

@@ -28,7 +28,7 @@ class StepLog:
     def __init__(self, origin: float | None) -> None:
         self.origin = origin
         self.durations = Series()
-        self.seen = self.loop_steps = 0
+        self.seen = self.measured = self.loop_steps = 0
         self.outside_s = 0.0
         self.first_started = self.loop_started = math.inf
         self.ended = self.device_ended = -math.inf
@@ -39,12 +39,15 @@ class StepLog:
         self.slowest: list[Step] = []
         self.slow_from_ms = -1.0
 
-    def add_paced(self, steps: int, seconds: float, outside_s: float) -> None:
-        self.paced_steps += steps
-        self.paced_s += seconds
-        self.paced_outside_s += outside_s
+    def add_passed(self, step: Step, own: Step) -> None:
+        """`own` is the step that this log's book counts runs in: `step`, or a listener's stand-in."""
+        self.paced_steps += step.paced_steps
+        self.paced_s += step.paced_s
+        self.paced_outside_s += step.paced_outside_s
+        if step.is_whole:
+            self._add_whole(own)
 
-    def add_whole(self, step: Step) -> None:
+    def _add_whole(self, step: Step) -> None:
         self.whole_steps.add(step.ms, _BATCH)
         if step.is_ordinary or step.ms <= self.slow_from_ms:
             step.is_ordinary, step.times = True, None
@@ -58,6 +61,7 @@ class StepLog:
         started = run.started - run.paused_s
         if step.measured:
             self.durations.add(run.elapsed_ms(run.stopped), _BATCH)
+            self.measured += 1
         if not self.seen:
             self.first_started = started
         self.seen += 1

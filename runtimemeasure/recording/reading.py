@@ -1,45 +1,59 @@
-"""Turning what a collector holds into a report. The caller holds its lock, and nothing is changed."""
+"""Turning a book into a report. Nothing counts in it meanwhile, and nothing is changed."""
 
 from __future__ import annotations
 
 import math
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from runtimemeasure.backends.registry import HOST
 from runtimemeasure.core.paths import Timer
-from runtimemeasure.core.runs import Run
+from runtimemeasure.core.recorder import Recorder
+from runtimemeasure.core.runs import Run, Step
 from runtimemeasure.processes.identity import has_unsaved_workers, rank
-from runtimemeasure.recording.book import Account, Ledger
+from runtimemeasure.recording.book import Account, Book, Ledger
 from runtimemeasure.recording.collector import Collector
 from runtimemeasure.recording.coverage import Coverage
 from runtimemeasure.recording.resetting import held_steps
+from runtimemeasure.recording.series import Summaries
+from runtimemeasure.recording.tally import Tally
 from runtimemeasure.results.measurement import RuntimeMeasurement, pool
 from runtimemeasure.results.report import Paced, ReadOnly, Report, SlowStep, Span, Tree
+from runtimemeasure.results.statistics import Statistics
 
 
-class Snapshot:
-    """Of every name, or of `name` alone. With `ends_interval`, unfinished runs belong to the next report."""
+class Reading:
+    """Of every name in a book, or of `name` alone."""
 
-    def __init__(self, collector: Collector, name: str | None, ends_interval: bool) -> None:
-        self._collector, self._name, self._ends_interval = collector, name, ends_interval
-        self._book = collector.book
-        self._held = held_steps(collector)
-        # In this order, so that a run that stops meanwhile is in one or the other.
-        open_runs = collector.recorder.lanes.open_runs()
-        self._pending = {run: None for run in collector.pending_runs() if name in (None, run.node.timer.name)}
+    def __init__(self, recorder: Recorder, book: Book, name: str | None = None) -> None:
+        self._recorder, self._book, self._name = recorder, book, name
+        self._open_step: Step | None = None
+        self._ends_interval = True
+        self._pending: dict[Run, None] = {}
         self._unfinished: dict[Ledger, list[Run]] = {}
-        for run in dict.fromkeys((*open_runs, *self._pending)):
-            if name in (None, run.node.timer.name) and not run.counted:
-                self._unfinished.setdefault(self._book.ledger_of(run.node), []).append(run)
         self._by_ledger: dict[Ledger, RuntimeMeasurement] = {}
+
+    def add_pending(self, run: Run, ledger: Ledger) -> None:
+        self._pending[run] = None
+        self._unfinished.setdefault(ledger, []).append(run)
+
+    def _settled_steps(self, timer: Timer) -> tuple[int, int]:
+        """The serial of the latest step whose runs of `timer` are in or held, and how many are whole."""
+        return self._book.closed, self._book.log.measured
 
     def report(self, now: float) -> Report:
         book, name, log = self._book, self._name, self._book.log
         timers = list(book.accounts) if name is None else list(filter(None, [book.tree.timers.get(name)]))
-        by_timer = {timer: self._read_name(timer, book.accounts.get(timer)) for timer in timers}
+        accounts = {timer: book.accounts.get(timer) or Account(0) for timer in timers}
+        summaries = Summaries()
+        tallies = iter([tally for item in accounts.items() for tally in self._summarise(*item, summaries)])
+        summaries.begin(log.durations)
+        summaries.begin(log.whole_steps)
+        statistics = iter(summaries.statistics())
+        by_timer = {timer: self._read_name(timer, accounts[timer], statistics, tallies) for timer in timers}
         shown = self._with_parents([ledger for ledger, m in self._by_ledger.items() if _has_runs(m)])
         for ledger in shown:
             if ledger not in self._by_ledger:
@@ -52,16 +66,16 @@ class Snapshot:
         return Report(
             by_name=ReadOnly((timer.name, by_timer[timer]) for timer in named),
             tree=Tree.in_order({ledger.node.path: self._by_ledger[ledger] for ledger in shown}),
-            steps=log.durations.statistics(),
+            steps=next(statistics),
             steps_seen=log.seen,
             loop_steps=log.loop_steps,
-            **log.phases(now, self._collector.recorder.step, in_loop)._asdict(),
+            **log.phases(now, self._open_step, in_loop)._asdict(),
             paced=Paced(log.paced_steps, log.paced_s * 1e3, log.paced_outside_s * 1e3),
-            whole_steps=log.whole_steps.statistics(),
+            whole_steps=next(statistics),
             slowest_steps=tuple(SlowStep(s.number, s.ms, ReadOnly(s.times or {})) for s in log.slowest),
             busy_ms=self._busy_ms(book.busy, min([e.first_started for e in book.ledgers], default=now), now),
             busy_in_steps_ms=self._busy_ms(book.busy_in_steps, log.loop_started, log.ended),
-            notices=tuple(self._collector.recorder.notices.copy().values()),
+            notices=tuple(self._recorder.notices.copy().values()),
             was_enabled=log.origin is not None,
             has_unsaved_workers=has_unsaved_workers(),
             rank=rank(),
@@ -82,20 +96,32 @@ class Snapshot:
                 node = node.parent
         return sorted(found, key=lambda ledger: ledger.node.index)
 
-    def _read_name(self, timer: Timer, account: Account | None) -> RuntimeMeasurement:
-        if account is None or not account.ledgers:
-            return RuntimeMeasurement(timer.name, (timer.backend or HOST).name, timer.family, timer.unit)
-        ledgers = account.ledgers
-        collector = self._collector
-        closed = collector.pace.closed if timer.late else collector.closed
-        steps = collector.pace.measured if timer.late else collector.measured - self._held[timer]
+    def _summarise(self, timer: Timer, account: Account, summaries: Summaries) -> list[Tally]:
+        """Begin a name's summaries and return its sums over steps, in the order of `_read_name`."""
+        closed, steps = self._settled_steps(timer)
         steps -= account.steps_before
-        parts = [self._read_path(ledger, closed, steps) for ledger in ledgers]
-        self._by_ledger.update(zip(ledgers, parts, strict=True))
+        tallies = []
+        for ledger in account.ledgers:
+            summaries.begin(ledger.series)
+            tallies.append(ledger.per_step.read(closed, steps, summaries))
+        if account.per_step is not None:
+            tallies.append(account.per_step.read(closed, steps, summaries))
+        return tallies
+
+    def _read_name(
+        self, timer: Timer, account: Account, statistics: Iterator[Statistics], tallies: Iterator[Tally]
+    ) -> RuntimeMeasurement:
+        if not (ledgers := account.ledgers):
+            return RuntimeMeasurement(timer.name, (timer.backend or HOST).name, timer.family, timer.unit)
+        for ledger in ledgers:
+            self._by_ledger[ledger] = self._read_path(
+                ledger, next(statistics), next(statistics), next(tallies)
+            )
         if account.per_step is None:
-            return parts[0]
-        per_step, in_steps = account.per_step.read(closed, steps, timer.backend is HOST)
-        whole = pool(parts)
+            return self._by_ledger[ledgers[0]]
+        per_step = next(statistics)
+        in_steps = next(tallies).sums(per_step.total_ms, 0, timer.backend is HOST)
+        whole = pool([self._by_ledger[ledger] for ledger in ledgers])
         return replace(
             whole,
             busy_ms=whole.busy_ms if account.busy is None else min(whole.busy_ms, account.busy.total_s * 1e3),
@@ -106,13 +132,17 @@ class Snapshot:
             in_steps=in_steps,
         )
 
-    def _read_path(self, ledger: Ledger, closed: int, steps: int) -> RuntimeMeasurement:
-        node, runs = ledger.node, ledger.series.statistics()
+    def _read_path(
+        self, ledger: Ledger, runs: Statistics, per_step: Statistics, in_steps: Tally
+    ) -> RuntimeMeasurement:
+        node = ledger.node
         sums = ledger.tally.sums(runs.total_ms, runs.count, node.backend is HOST)
-        per_step, in_steps = ledger.per_step.read(closed, steps, node.backend is HOST)
-        busy_ms = self._busy_ms(ledger.busy, ledger.first_started, ledger.last_stopped)
+        busy_ms = math.nan
+        if runs.count and not (node.timer.automatic or node.timer.captured):  # noqa: SIM102
+            if ledger.first_started >= self._book.covers_from:
+                busy_ms = self._busy_ms(ledger.busy, ledger.first_started, ledger.last_stopped)
         unfinished = self._unfinished.get(ledger, ())
-        pending = sum(run in self._pending for run in unfinished)
+        pending = len(self._pending.keys() & unfinished) if unfinished else 0
         return RuntimeMeasurement(
             name=node.timer.name,
             backend=node.backend.name,
@@ -121,7 +151,7 @@ class Snapshot:
             runs=runs,
             first_ms=ledger.first_ms,
             last_ms=ledger.last_ms,
-            runs_ms=self._numbered([ledger]),
+            runs_ms=self._numbered([ledger]) if ledger.numbered.size else (),
             host_ms=sums.host_ms,
             self_ms=sums.self_ms,
             calls=sums.calls,
@@ -131,17 +161,18 @@ class Snapshot:
             open=len(unfinished) - pending,
             warmup_count=ledger.warmup_count,
             per_step=per_step,
-            in_steps=in_steps,
+            in_steps=in_steps.sums(per_step.total_ms, 0, node.backend is HOST),
             automatic=node.timer.automatic,
-            busy_ms=math.nan if node.timer.automatic or node.timer.captured or not runs.count else busy_ms,
+            busy_ms=busy_ms,
             lags=ledger.lags,
             unsteady_ms=ledger.unsteady_ms,
         )
 
     def _busy_ms(self, busy: Coverage | None, first: float, last: float) -> float:
         """NaN unless every command from `first` to `last` was seen."""
-        recorder = self._collector.recorder
-        if not recorder.commands_seen_from <= first <= last <= recorder.commands_seen_until:
+        recorder = self._recorder
+        was_watching = recorder.commands_seen_from <= first <= last <= recorder.commands_seen_until
+        if self._book.missed_commands or not was_watching:
             return math.nan
         return 0.0 if busy is None else math.nan if busy.is_partial else busy.total_s * 1e3
 
@@ -159,6 +190,28 @@ class Snapshot:
         if (starts[1:] < starts[:-1]).any():
             durations = durations[starts.argsort(kind="stable")]
         return tuple(durations.tolist())
+
+
+class Snapshot(Reading):
+    """Of the manager's book. With `ends_interval`, unfinished runs belong to the next report."""
+
+    def __init__(self, collector: Collector, name: str | None, ends_interval: bool) -> None:
+        super().__init__(collector.recorder, collector.book, name)
+        self._collector, self._ends_interval = collector, ends_interval
+        self._open_step = collector.recorder.step
+        self._held = held_steps(collector)
+        # In this order, so that a run that stops meanwhile is in one or the other.
+        open_runs = collector.recorder.lanes.open_runs()
+        self._pending = {run: None for run in collector.pending_runs() if name in (None, run.node.timer.name)}
+        for run in dict.fromkeys((*open_runs, *self._pending)):
+            if name in (None, run.node.timer.name) and not run.counted:
+                self._unfinished.setdefault(self._book.ledger_of(run.node), []).append(run)
+
+    def _settled_steps(self, timer: Timer) -> tuple[int, int]:
+        collector = self._collector
+        if timer.late:
+            return collector.pace.closed, collector.pace.measured
+        return collector.closed, collector.measured - self._held.get(timer, 0)
 
 
 def _has_runs(m: RuntimeMeasurement) -> bool:

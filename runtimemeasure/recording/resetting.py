@@ -15,6 +15,8 @@ from runtimemeasure.recording.collector import Collector
 from runtimemeasure.recording.phases import StepLog
 from runtimemeasure.recording.timeline import TimelineRecorder
 
+FORGOTTEN = "reset() came before they had finished"
+
 
 def held_steps(collector: Collector) -> Counter[Timer]:
     """For each name, the ended steps that are waiting for one of its runs."""
@@ -69,6 +71,7 @@ def turn_to(collector: Collector, book: Book) -> None:
         ledger.node.ledger = None
     for ledger in book.ledgers:
         ledger.node.ledger = ledger
+    book.journals = collector.book.journals
     collector.book, recorder.tree = book, book.tree
 
 
@@ -92,6 +95,8 @@ def reset_name(collector: Collector, name: str) -> None:
         ledger.clear()
     account.per_step = account.ledgers[0].per_step.copy(0, True, False) if account.per_step else None
     account.busy = None
+    for step in book.log.slowest:
+        step.times = {path: ms for path, ms in (step.times or {}).items() if path[-1] != name}
     account.steps_before = collector.measured
     book.unwarned = {key: who for key, who in book.unwarned.items() if who != name}
     book.warned = {key for key in book.warned if key[0] != name}
@@ -104,11 +109,15 @@ def _forget_unfinished(collector: Collector, timer: Timer | None) -> None:
     """Forget the pending runs of `timer`, or of all, and take the open ones out of the ended steps."""
     for run in collector.recorder.lanes.open_runs():
         if timer in (None, run.node.timer) and run.step is not None and run.step.serial <= collector.closed:
+            for journal in collector.book.journals:
+                journal.note_parted(run.step, run.node.timer)
             collector.let_go(run)
             run.step = None
     for run in collector.pending_runs():
         if timer in (None, run.node.timer):
             run.counted = True
+            for journal in collector.book.journals:
+                journal.note_dropped(run, FORGOTTEN)
             collector.let_go(run)
 
     def discard(run: Run) -> bool:

@@ -9,6 +9,15 @@ cdef class Series:
     cdef make_room(self, Py_ssize_t batch)
 
 @cython.final
+cdef class Summaries:
+    cdef Series values
+    cdef list _firsts, _folded
+    cpdef begin(self, Series series)
+    @cython.locals(missing=cython.longlong, index=Py_ssize_t)
+    cdef pad(self, long long count)
+    cdef Py_ssize_t _reserve(self, Py_ssize_t count) except -1
+
+@cython.final
 cdef class Numbered:
     cdef readonly Py_ssize_t size
     cdef Py_ssize_t _room

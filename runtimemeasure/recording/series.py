@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from runtimemeasure.results.statistics import NO_VALUES, Floats, Statistics
+from runtimemeasure.results.statistics import EXACT_LIMIT, NO_VALUES, Floats, Statistics
 
 _FIRST_ROOM = 16
+NEVER_FOLD = 1 << 40
 _stagger = itertools.count(0, 397)
 
 
@@ -39,15 +40,55 @@ class Series:
         room = room if room < batch else batch + next(_stagger) % batch
         self.values, self.room = _enlarged(self.values if size else None, size, room), room
 
+    def unfolded(self) -> Floats:
+        return np.frombuffer(self.values if self.size else b"", count=self.size)
+
     def statistics(self) -> Statistics:
-        if not self.size:
-            return self._folded
-        return Statistics.merge((self._folded, Statistics.of(np.frombuffer(self.values, count=self.size))))
+        return Statistics.merge((self._folded, Statistics.of(self.unfolded())))
 
     def copy(self) -> Series:
         copy = Series()
         copy._folded = self.statistics()
         return copy
+
+
+class Summaries:
+    """The values of many series, end to end, to be summarised at once."""
+
+    def __init__(self) -> None:
+        self.values = Series()
+        self._firsts: list[int] = []
+        self._folded: list[Statistics] = []
+
+    def begin(self, series: Series) -> None:
+        """Begin the next summary, with what `series` has. What is added to `values` joins it."""
+        first = self._reserve(series.size)
+        self._firsts.append(first)
+        self._folded.append(series._folded)
+        if series.size:
+            self.values.values[first : first + series.size] = series.values[: series.size]
+
+    def pad(self, count: int) -> None:
+        """Add zeros to the latest summary until it has `count` values."""
+        folded = self._folded[-1]
+        missing = count - folded.count - (self.values.size - self._firsts[-1])
+        if missing > EXACT_LIMIT:
+            self._folded[-1] = Statistics.merge((folded, Statistics.zeros(missing)))
+        elif missing > 0:
+            for index in range(self._reserve(missing), self.values.size):
+                self.values.values[index] = 0.0
+
+    def _reserve(self, count: int) -> int:
+        values = self.values
+        while values.size + count > values.room:
+            values.make_room(NEVER_FOLD)
+        values.size += count
+        return values.size - count
+
+    def statistics(self) -> list[Statistics]:
+        counts = [end - first for first, end in itertools.pairwise([*self._firsts, self.values.size])]
+        parts = zip(self._folded, Statistics.of_each(self.values.unfolded(), counts), strict=True)
+        return [rest if folded is NO_VALUES else Statistics.merge((folded, rest)) for folded, rest in parts]
 
 
 class Numbered:

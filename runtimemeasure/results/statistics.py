@@ -61,21 +61,36 @@ class Statistics:
     def of(cls, durations_ms: ArrayLike) -> Statistics:
         """Summarise finite, non-negative durations."""
         values = np.asarray(durations_ms, dtype=np.float64)
-        if not (count := len(values)):
-            return NO_VALUES
-        total = float(values.sum())
-        deviations = values - total / count
-        if count <= EXACT_LIMIT:
-            values = values.copy()
-            values.flags.writeable = False
-        return cls(
-            count,
-            total,
-            float(values.min()),
-            float(values.max()),
-            float(np.square(deviations, out=deviations).sum()),
-            values if count <= EXACT_LIMIT else Histogram.of(values),
+        return cls.of_each(values, [len(values)])[0]
+
+    @classmethod
+    def of_each(cls, values: Floats, counts: Sequence[int]) -> list[Statistics]:
+        """Summarise the first so many values, then the next, and so on, in one set of NumPy calls."""
+        if not len(values):
+            return [NO_VALUES] * len(counts)
+        sizes = np.array([count for count in counts if count])
+        firsts = sizes.cumsum() - sizes
+        totals = np.add.reduceat(values, firsts)
+        deviations = (totals / sizes).repeat(sizes)
+        np.square(np.subtract(values, deviations, out=deviations), out=deviations)
+        figures = zip(
+            totals.tolist(),
+            np.minimum.reduceat(values, firsts).tolist(),
+            np.maximum.reduceat(values, firsts).tolist(),
+            np.add.reduceat(deviations, firsts).tolist(),
+            strict=True,
         )
+        exact = values[(sizes <= EXACT_LIMIT).repeat(sizes)]
+        exact.flags.writeable = False
+        results, read, kept = [], 0, 0
+        for count in counts:
+            read += count
+            if count > EXACT_LIMIT:
+                results.append(cls(count, *next(figures), Histogram.of(values[read - count : read])))
+            else:
+                kept += count
+                results.append(cls(count, *next(figures), exact[kept - count : kept]) if count else NO_VALUES)
+        return results
 
     @classmethod
     def zeros(cls, count: int) -> Statistics:

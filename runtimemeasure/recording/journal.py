@@ -1,0 +1,146 @@
+"""Copies of what a book was told, kept step by step until a listener is ready for them."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from operator import attrgetter
+
+from runtimemeasure.core.paths import Node, Timer
+from runtimemeasure.core.places import Place
+from runtimemeasure.core.runs import Run, Step
+
+_KEPT_LIMIT = 400_000
+TOO_MANY_KEPT = f"{_KEPT_LIMIT:,} runs were already waiting for earlier steps to finish"
+
+_stop_of = attrgetter("run.stopped")
+
+
+class Counted:
+    """The figures of a run. The run itself is used again once it is counted."""
+
+    __slots__ = (
+        "cause",
+        "covered_ms",
+        "extra_calls",
+        "host_ms",
+        "in_step",
+        "ms",
+        "node",
+        "numbered",
+        "quantity",
+        "started",
+        "stopped",
+        "warmup",
+        "warmup_ms",
+    )
+
+    def copy_from(self, run: Run, in_step: bool) -> Counted:
+        self.node, self.in_step, self.cause = run.node, in_step, run.cause
+        self.started, self.stopped = run.started - run.paused_s, run.stopped
+        self.ms, self.host_ms, self.covered_ms = run.ms, run.host_ms, run.covered_ms + run.overlap_ms
+        self.extra_calls, self.quantity = run.extra_calls, run.quantity
+        self.numbered, self.warmup, self.warmup_ms = run.numbered, run.warmup, run.warmup_ms
+        return self
+
+    def copy_to(self, run: Run) -> None:
+        run.cause, run.started, run.stopped = self.cause, self.started, self.stopped
+        run.ms, run.host_ms, run.covered_ms = self.ms, self.host_ms, self.covered_ms
+        run.extra_calls, run.quantity = self.extra_calls, self.quantity
+        run.numbered, run.warmup, run.warmup_ms = self.numbered, self.warmup, self.warmup_ms
+
+
+class Page:
+    """What belongs to one step, and what finished between it and the step before."""
+
+    def __init__(self) -> None:
+        self.step: Step | None = None
+        self.runs: list[Counted] = []
+        self.position = 0  # Of the first run that the listener has not counted.
+        self.commands: list[tuple[Place, float, float]] = []
+        self.probes: list[tuple[Node, float, float, bool, float]] = []
+        # How many runs were dropped, by their path, the cause, and whether they were in the step.
+        self.lost: dict[tuple[Node, str, bool], int] = {}
+        self.missed_commands = False
+
+    def is_step_of(self, run: Run) -> bool:
+        return run.step is not None and run.step is self.step
+
+    def size(self) -> int:
+        return len(self.runs) + len(self.commands) + len(self.probes)
+
+
+class Journal:
+    """Only the holder of the collector's lock may touch it."""
+
+    def __init__(self, closed: int, follows_steps: bool) -> None:
+        """Steps up to the serial `closed` get no pages: their runs count like those outside any step."""
+        self.closed = self._latest = closed
+        self.follows_steps = follows_steps
+        # The ended steps after `closed`.
+        self.ended: list[Step] = []
+        self.pages: dict[int, Page] = {}
+        self.size = 0
+        # By serial, the names with an open run that a reset took out of the step.
+        self.parted: dict[int, list[Timer]] = {}
+
+    def note_ended(self, steps: list[Step]) -> None:
+        for step in steps:
+            if self.follows_steps and step.serial > self._latest:
+                self.ended.append(step)
+                self._latest = step.serial
+
+    def note_run(self, run: Run) -> None:
+        page = self._page(run.step, run.stopped)
+        if self.size >= _KEPT_LIMIT:
+            self.note_dropped(run, TOO_MANY_KEPT)
+            return
+        counted = Counted()
+        page.runs.append(counted.copy_from(run, page.is_step_of(run)))
+        self.size += 1
+
+    def note_dropped(self, run: Run, cause: str) -> None:
+        page = self._page(run.step, run.stopped)
+        _add(page.lost, (run.node, cause, page.is_step_of(run)), 1)
+
+    def note_parted(self, step: Step, timer: Timer) -> None:
+        if self.follows_steps and step.serial > self.closed and step.measured:
+            self.parted.setdefault(step.serial, []).append(timer)
+
+    def note_lost(self, node: Node, count: int, cause: str) -> None:
+        _add(self._page(None, 0.0).lost, (node, cause, False), count)
+
+    def note_command(self, place: Place, began: float, ended: float) -> None:
+        page = self._page(place.step, place.time)
+        if self.size >= _KEPT_LIMIT:
+            page.missed_commands = True
+            return
+        page.commands.append((place, began, ended))
+        self.size += 1
+
+    def note_probe(self, run: Run, start_s: float, stop_s: float, was_busy: bool, ms: float) -> None:
+        if self.size < _KEPT_LIMIT:
+            self._page(run.step, run.stopped).probes.append((run.node, start_s, stop_s, was_busy, ms))
+            self.size += 1
+
+    def _page(self, step: Step | None, time: float) -> Page:
+        serial = self._latest + 1
+        if step is not None and self.follows_steps and step.serial > self.closed:
+            serial = step.serial
+        else:
+            step = None
+            if self.ended and (index := bisect_left(self.ended, time, key=_stop_of)) < len(self.ended):
+                serial = self.ended[index].serial
+        page = self.pages.get(serial)
+        if page is None:
+            page = self.pages[serial] = Page()
+        if step is not None:
+            page.step = step
+        return page
+
+    def discard(self, serial: int) -> None:
+        page = self.pages.pop(serial)
+        self.size = self.size - page.size() if self.pages else 0
+
+
+def _add(counts: dict[tuple[Node, str, bool], int], key: tuple[Node, str, bool], count: int) -> None:
+    counts[key] = counts.get(key, 0) + count
