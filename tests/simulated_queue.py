@@ -35,6 +35,10 @@ class SimulatedQueue(Clock):
 
 
 @pytest.fixture
-def simulated(clock, monkeypatch):
-    monkeypatch.setattr(OPENCL, "clock_for", lambda queue: queue)
-    return SimulatedQueue(clock)
+def simulated(clock):
+    """For as long as the test lasts, OpenCL timers take simulated queues."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(OPENCL.load(), "clock_for", lambda queue: queue)
+        OPENCL.load()
+        yield SimulatedQueue(clock)
+    OPENCL.load()

@@ -206,6 +206,20 @@ def test_work_from_before_the_loop_is_not_charged_to_its_first_step(clock, manag
     assert (slowest(report), report.paced) == ([(0, 6), (1, 4)], near((2, 10, 0)))
 
 
+def test_timed_work_between_steps_is_not_charged_to_the_next(clock, manager, gpu):
+    for index in range(60):
+        with manager.step():
+            gpu.spend(manager, "first", 4)
+            gpu.spend(manager, "second", 6)
+            clock.advance(0.1)
+        if index % 20 == 9:
+            gpu.spend(manager, "evaluate", 500)
+    gpu.finish()
+    report = manager.report()
+    assert_describes(report.whole_steps, [10] * 60)
+    assert report.paced == near((60, 2100, 1500))
+
+
 def test_time_while_disabled_is_not_charged_to_a_step(clock, manager, gpu):
     for index in manager.steps(range(30)):
         gpu.spend(manager, "kernel", 10)

@@ -27,7 +27,7 @@ cdef class Run:
 @cython.final
 cdef class Step:
     cdef public Run run
-    cdef public dict holds, times
+    cdef public dict holds, times, device_ms
     cdef public long long serial, number, weight, pending, last_move, paced_steps
-    cdef public bint measured, warmup, cancelled, is_whole, is_ordinary
+    cdef public bint measured, warmup, cancelled, follows_gap, forgotten, is_whole, is_ordinary
     cdef public double device_began, first_lag_s, device_ended, ms, reached, paced_s, paced_outside_s

@@ -124,6 +124,7 @@ class Step:
     warmup: bool
     weight: int  # How many steps it stands for in a sample.
     cancelled: bool  # Its loop turned out to be over.
+    follows_gap: bool  # The devices may have been given work since the step before, which is no step's.
     last_move: int  # Of its end, while the recorder has followers.
 
     # Kept by the collector.
@@ -133,6 +134,8 @@ class Step:
     device_began: float
     first_lag_s: float
     device_ended: float
+    device_ms: dict[object, float] | None  # The time of its outermost runs, on each queue or stream.
+    forgotten: bool  # A reset took runs from it that were still on a device.
     ms: float  # With the devices' work, once that is done.
     reached: float  # When that was.
     is_whole: bool  # Whether `ms` is known, and counts.

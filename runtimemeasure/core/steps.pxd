@@ -13,6 +13,7 @@ cdef class Steps:
     cdef readonly long long count
     cdef public tuple after_end
     cdef public bint in_loop, skipped
+    cdef bint _skipped_last
     cdef bint _owes_warmup(self) noexcept
     cpdef Step start(self, bint sampled=*, long long weight=*)
     cdef end(self, Step step)

@@ -29,7 +29,7 @@ class Steps:
         self._warmups_served = 0
         # Warm-up comes before the loop, or after a reset.
         self.in_loop = False
-        self.skipped = False
+        self.skipped = self._skipped_last = False
         # Each is called between two steps, with how many have ended, and says whether it took time.
         self.after_end: tuple[Callable[[int], bool], ...] = ()
 
@@ -43,7 +43,7 @@ class Steps:
         if recorder.step is not None and self._end(recorder.step, now, not sampled):
             now = native.now()
         if not recorder.enabled:
-            self.skipped = True
+            self.skipped = self._skipped_last = True
             self._sit_out(False)
             return None
         lane = recorder.lanes.current()
@@ -54,6 +54,8 @@ class Steps:
         step.warmup = self._owes_warmup()
         step.measured = sampled and not step.warmup and not lane.pauses
         step.weight = weight
+        if self._skipped_last:
+            step.follows_gap, self._skipped_last = True, False
         recorder.step = step
         was_on = recorder.on
         self._sit_out(not sampled)

@@ -186,6 +186,8 @@ class Collector:
             return
         self.hold(run)
         run.host_ms = run.ms
+        if run.step is None:
+            self.pace.between_steps.append(run.stopped)
         if parent is not None and (parent.span is None or parent.span.clock is not span.clock):
             run.parent = None
             parent.covered_ms += run.host_ms
@@ -213,7 +215,7 @@ class Collector:
         step = run.step
         if step is not None and (step.cancelled or 0 < step.run.stopped < run.stopped):
             step = None  # A run that outlasts its step does not lengthen it.
-        bounds_step = step is not None and (ends_step or (step.weight > 1 and not step.device_began))
+        bounds_step = step is not None and (ends_step or not step.device_began)
         began = 0.0
         try:
             whole_ms = span.clock.between(span.start, span.stop)
@@ -228,6 +230,9 @@ class Collector:
             run.cause, whole_ms = str(error), 0.0
         if parent is not None and parent.span is not None and run.cause is None:
             _count_in_parent(run, parent, parent.span)
+        if step is not None and run.cause is None and (parent is None or parent.step is not step):
+            step.device_ms = by_clock = step.device_ms or {}
+            by_clock[span.clock] = by_clock.get(span.clock, 0.0) + run.ms
         run.parent = None
         book.count([run])
         if began:

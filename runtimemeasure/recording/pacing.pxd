@@ -7,7 +7,7 @@ cdef double LAG_S
 
 @cython.final
 cdef class Pace:
-    cdef object _waiting
+    cdef object _waiting, between_steps
     cdef readonly long long closed, measured, forgotten
     cdef double _reached, _owed_s, _owed_outside_s
     cdef bint _in_loop, _was_measured, _uses_device

@@ -11,6 +11,8 @@ from runtimemeasure.results.measurement import LAG_S
 
 # A step whose command never finishes is passed once this many wait behind it.
 _WAITING_LIMIT = 20_000
+# More than one collection takes.
+_BETWEEN_LIMIT = 1024
 
 
 class Pace:
@@ -18,6 +20,8 @@ class Pace:
 
     def __init__(self) -> None:
         self._waiting: deque[Step] = deque()
+        # When the latest device runs stopped that belong to no step.
+        self.between_steps: deque[float] = deque(maxlen=_BETWEEN_LIMIT)
         # The serial of the latest step passed, and how many up to it were measured.
         self.closed = self.measured = 0
         # Steps up to this serial came before a reset.
@@ -30,6 +34,9 @@ class Pace:
         self._owed_s = self._owed_outside_s = 0.0
 
     def add(self, step: Step, log: StepLog, moves_settled: float) -> None:
+        while self.between_steps and self.between_steps[0] <= step.run.started - step.run.paused_s:
+            step.follows_gap = True
+            self.between_steps.popleft()
         if self._waiting or step.pending or step.last_move > moves_settled:
             self._waiting.append(step)
         else:
@@ -54,16 +61,18 @@ class Pace:
         began = run.started - run.paused_s
         start = began if began > before else before
         outside_s = start - before if self._in_loop else 0.0
+        if step.first_lag_s > LAG_S and step.device_began > start:
+            # Until then, the device was at work on unmeasured steps, or on what is no step's.
+            if not self._was_measured:
+                start = step.device_began
+            elif step.follows_gap:
+                outside_s, start = outside_s + step.device_began - start, step.device_began
         since = before if self._in_loop else start
-        if not self._was_measured and step.first_lag_s > LAG_S and step.device_began > start:
-            start = step.device_began  # Until then, the device was at work on unmeasured steps.
-            since = since if self._in_loop else start
         self._reached = step.reached = end = max(start, run.stopped, step.device_ended)
-        # A pause costs nothing while the device still has earlier work.
-        paused_s = max(0.0, min(run.paused_s, run.stopped - start))
-        step.ms = (end - start - paused_s) * 1e3
-        self._in_loop = not step.warmup and step.serial > self.forgotten
-        self._was_measured = step.measured
+        paused_s = _idle_pause_s(step, start, end) if run.paused_s else 0.0
+        step.ms, step.device_ms = (end - start - paused_s) * 1e3, None
+        self._in_loop = not (step.warmup or step.forgotten) and step.serial > self.forgotten
+        self._was_measured = step.measured and self._in_loop
         self._uses_device |= step.device_ended > 0
         if not self._in_loop:
             self._owed_steps, self._owed_s, self._owed_outside_s = 0, 0.0, 0.0
@@ -82,5 +91,11 @@ class Pace:
         return bool(self._waiting)
 
     def forget_until(self, serial: int) -> None:
-        self.forgotten, self._in_loop = serial, False
+        self.forgotten, self._in_loop, self._was_measured = serial, False, False
         self._owed_steps, self._owed_s, self._owed_outside_s = 0, 0.0, 0.0
+
+
+def _idle_pause_s(step: Step, start: float, end: float) -> float:
+    """A pause costs nothing while a device still has work, of earlier steps or of this one."""
+    working_s = min(max(step.device_ms.values()) / 1e3, step.device_ended - start) if step.device_ms else 0.0
+    return max(0.0, min(step.run.paused_s, step.run.stopped - start, end - start - working_s))

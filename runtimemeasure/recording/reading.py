@@ -122,9 +122,12 @@ class Reading:
         per_step = next(statistics)
         in_steps = next(tallies).sums(per_step.total_ms, 0, timer.backend is HOST)
         whole = pool([self._by_ledger[ledger] for ledger in ledgers])
+        busy, busy_ms = account.busy, whole.busy_ms
+        if busy is not None:
+            busy_ms = math.nan if busy.is_partial else min(busy_ms, busy.total_s * 1e3)
         return replace(
             whole,
-            busy_ms=whole.busy_ms if account.busy is None else min(whole.busy_ms, account.busy.total_s * 1e3),
+            busy_ms=busy_ms,
             first_ms=min(ledgers, key=lambda ledger: ledger.first_started).first_ms,
             last_ms=max(ledgers, key=lambda ledger: ledger.last_stopped).last_ms,
             runs_ms=self._numbered(ledgers),

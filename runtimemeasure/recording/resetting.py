@@ -116,6 +116,8 @@ def _forget_unfinished(collector: Collector, timer: Timer | None) -> None:
     for run in collector.pending_runs():
         if timer in (None, run.node.timer):
             run.counted = True
+            if run.step is not None and run.span is not None:
+                run.step.forgotten = True
             for journal in collector.book.journals:
                 journal.note_dropped(run, FORGOTTEN)
             collector.let_go(run)
