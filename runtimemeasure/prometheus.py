@@ -114,7 +114,9 @@ class Collector:
 
     def _catch_up(self) -> dict[tuple[str, str], _Totals]:
         """Each run is put in its bucket once. Statistics over all of them would move some as they grew."""
-        self._add(_parts(self._manager._exclusively(lambda: self._listener.cut(0.0)[0])))
+        book, _ = self._manager._exclusively(lambda: self._listener.cut(0.0))
+        self._add(_parts(book))
+        self._listener.take_back(book)
         return self._totals.copy()
 
 

@@ -9,12 +9,16 @@ from runtimemeasure.recording.phases cimport StepLog
 from runtimemeasure.recording.series cimport Numbered, Series
 from runtimemeasure.recording.tally cimport Tally
 
+cdef double inf, nan
+
 @cython.final
 cdef class Account:
     cdef public list ledgers
     cdef public PerStep per_step
     cdef public Coverage busy
     cdef public long long steps_before
+    @cython.locals(ledger=Ledger)
+    cpdef clear(self, long long steps_before)
 
 @cython.final
 cdef class Ledger:
@@ -31,6 +35,7 @@ cdef class Ledger:
     cdef readonly double unsteady_ms
     cdef readonly long long warmup_count
     cdef readonly double first_ms, last_ms, first_started, last_stopped
+    cdef clear(self)
 
 @cython.final
 cdef class Book:
@@ -47,6 +52,10 @@ cdef class Book:
     cdef public dict unwarned
     cdef public set warned
     cdef Py_ssize_t _batch
+    @cython.locals(account=Account)
+    cdef clear(self, StepLog log)
+    @cython.locals(ledger=Ledger)
+    cdef Py_ssize_t paths_with_runs(self) except -1
     cpdef Ledger ledger_of(self, Node node)
     @cython.locals(ledger=Ledger, run=Run, is_told=cython.bint)
     cpdef count(self, list runs)

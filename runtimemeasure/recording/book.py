@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import sys
+from math import inf, nan
 
 from runtimemeasure.core.paths import TOO_MANY_PATHS, Node, Timer, Tree
 from runtimemeasure.core.places import Place
@@ -34,6 +34,13 @@ class Account:
         # How many measured steps its figures leave behind.
         self.steps_before = steps_before
 
+    def clear(self, steps_before: int) -> None:
+        for ledger in self.ledgers:
+            ledger.clear()
+        if self.per_step is not None:
+            self.per_step.clear()
+        self.busy, self.steps_before = None, steps_before
+
     def forget(self, step: Step) -> None:
         """Leave a measured step out of its figures per step."""
         self.steps_before += 1
@@ -48,12 +55,15 @@ class Ledger:
         self.node = node
         self.account = account
         self.index = index
+        self.series = Series()
+        self.tally = Tally()
+        self.per_step = PerStep(node.timer, node.path)
         self.clear()
 
     def clear(self) -> None:
-        self.series = Series()
-        self.tally = Tally()
-        self.per_step = PerStep(self.node.timer, self.node.path)
+        self.series.clear()
+        self.tally.clear()
+        self.per_step.clear()
         self.numbered = Numbered()
         self.drops: dict[str, int] = {}
         self.busy: Coverage | None = None
@@ -61,8 +71,8 @@ class Ledger:
         # What to add to its total for a share: the unmeasured steps of a sample, less the warm-up inside it.
         self.unsteady_ms = 0.0
         self.warmup_count = 0
-        self.first_ms = self.last_ms = math.nan
-        self.first_started, self.last_stopped = math.inf, -math.inf
+        self.first_ms = self.last_ms = nan
+        self.first_started, self.last_stopped = inf, -inf
 
 
 class Book:
@@ -82,11 +92,21 @@ class Book:
         # Each is told of all that is counted here.
         self.journals: list[Journal] = []
         # It lacks commands of the runs that began before this time; or of any run.
-        self.covers_from, self.missed_commands = -math.inf, False
+        self.covers_from, self.missed_commands = -inf, False
         # (name or None for all, cause) to a name that it happened to, until a read warns of it.
         self.unwarned: dict[tuple[str | None, str], str] = {}
         self.warned: set[tuple[str | None, str]] = set()
         self._batch = _LARGEST_BATCH
+
+    def clear(self, log: StepLog) -> None:
+        """Begin again with the same paths, which is much quicker than making them."""
+        for account in self.accounts.values():
+            account.clear(0)
+        self.log, self.unwarned, self.missed_commands = log, {}, False
+        self.busy, self.busy_in_steps = Coverage(), Coverage()
+
+    def paths_with_runs(self) -> int:
+        return sum([ledger.first_started < inf for ledger in self.ledgers])
 
     def ledger_of(self, node: Node) -> Ledger:
         """A path past the limit gets a stand-in's."""
@@ -159,7 +179,7 @@ class Book:
             self._lose(ledger, 1, run.cause)
             run.counted, run.ms = True, run.covered_ms + run.overlap_ms  # Its children stand in for it.
             if run.numbered and not run.warmup:
-                ledger.numbered.add(run.started - run.paused_s, math.nan)
+                ledger.numbered.add(run.started - run.paused_s, nan)
         elif run.warmup:
             run.counted, ledger.warmup_count = True, ledger.warmup_count + 1
             if run.started < ledger.first_started:

@@ -11,6 +11,7 @@ from runtimemeasure.recording.pacing cimport Pace
 
 cdef bint IS_COMPILED
 cdef object CUDA
+cdef double inf
 
 @cython.final
 cdef class Collector:

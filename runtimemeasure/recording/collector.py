@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable
+from math import inf
 from typing import Protocol
 
 from runtimemeasure import native
@@ -29,6 +29,7 @@ TOO_MANY_PENDING = f"{PENDING_LIMIT:,} runs were already waiting for a device"
 _EVERY_S = 0.01
 # A collection may look at every lane, so with more than this many it comes less often.
 _MANY_LANES = 256
+_SHARE_AFTER_NEW_PATHS = 0.125
 
 
 class Source(Protocol):
@@ -54,7 +55,7 @@ class Collector:
         self.listeners: list[Listener] = []
         # Each is called when a timer's stop has collected, and let go of the lock.
         self.after_stop: tuple[Callable[[], object], ...] = ()
-        self._settled = math.inf
+        self._settled = inf
         # The steps that some name's sum is held back in.
         self.held_steps: dict[Step, None] = {}
         # The serial of the latest step whose runs have all been taken, and how many up to it were measured.
@@ -68,7 +69,10 @@ class Collector:
         recorder = self.recorder
         period_s = 0.0 if recorder.verbose else _EVERY_S * max(1.0, len(recorder.lanes.all) / _MANY_LANES)
         recorder.due = native.now() + period_s
+        paths = len(self.book.ledgers)
         self.lock.call(functools.partial(self._collect, False, newest), False)
+        if len(self.book.ledgers) > paths:  # A path's first run is slow to count, and more may follow.
+            recorder.due -= period_s * (1 - _SHARE_AFTER_NEW_PATHS)
         # A run that is dropped may be in the middle of another's start, and a step's run has no node.
         if self.after_stop and newest is not None and newest.node is not None and newest.cause is None:
             for call in self.after_stop:
@@ -83,7 +87,7 @@ class Collector:
         try:
             self.busy = True
             self._take_finished()
-            behind, settled = False, math.inf
+            behind, settled = False, inf
             for source in self.sources:
                 behind |= source.collect(everything)
                 settled = min(settled, source.settled)
@@ -122,7 +126,7 @@ class Collector:
                 self._take(run)
         del recorder.queued[: len(queued)]
         # A step that has to wait may be passed after a reset, and be among the slowest then.
-        is_over = not self.pace.is_waiting()
+        is_over = not self.pace.waiting
         for step in steps:
             is_over = is_over and not (step.pending or step.last_move or step.device_ended)
             step.is_ordinary = is_over and step.run.elapsed_ms(step.run.stopped) <= self.book.log.slow_from_ms
@@ -274,7 +278,7 @@ class Collector:
             book.log.add(step)
             self.measured += step.measured
         self.closed = step.serial
-        self.pace.add(step, book.log, 0.0 if self.recorder.followers else math.inf)
+        self.pace.add(step, book.log, 0.0 if self.recorder.followers else inf)
         if self.recorder.timeline and book.timeline is not None and step.measured and not step.cancelled:
             began = step.run.started - step.run.paused_s
             book.timeline.add(-1, STEPS, step.number, began, (step.run.stopped - began) * 1e3)

@@ -160,6 +160,7 @@ class Interval:
 
     def _call(self, reading: Reading, end: float) -> None:
         report = reading.report(end)
+        self._listener.take_back(reading.book)
         if not (report or report.steps_seen):
             return
         try:

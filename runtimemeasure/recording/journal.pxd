@@ -5,6 +5,7 @@ from runtimemeasure.core.runs cimport Run, Step
 
 cdef Py_ssize_t _KEPT_LIMIT
 
+@cython.no_gc
 @cython.final
 cdef class Counted:
     cdef Node node

@@ -80,7 +80,7 @@ class Journal:
         self.ended: list[Step] = []
         self.pages: dict[int, Page] = {}
         self.size = 0
-        # By serial, the names with an open run that a reset took out of the step.
+        # By serial, the names that a reset took an unfinished run from.
         self.parted: dict[int, list[Timer]] = {}
 
     def note_ended(self, steps: list[Step]) -> None:
@@ -102,9 +102,9 @@ class Journal:
         page = self._page(run.step, run.stopped)
         _add(page.lost, (run.node, cause, page.is_step_of(run)), 1)
 
-    def note_parted(self, step: Step, timer: Timer) -> None:
+    def note_parted(self, step: Step, timers: list[Timer]) -> None:
         if self.follows_steps and step.serial > self.closed and step.measured:
-            self.parted.setdefault(step.serial, []).append(timer)
+            self.parted.setdefault(step.serial, []).extend(timers)
 
     def note_lost(self, node: Node, count: int, cause: str) -> None:
         _add(self._page(None, 0.0).lost, (node, cause, False), count)

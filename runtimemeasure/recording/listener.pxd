@@ -22,6 +22,9 @@ cdef class Listener:
     cdef list _runs
     cdef dict _nodes
     cpdef bint ends_a_book(self, long long count) except -1
+    cdef tuple _handed_over, _spare
+    cdef bint _has_renamed
+    @cython.locals(book=Book)
     cdef _begin(self, double origin, double host_origin)
     @cython.locals(step=Step, serial=cython.longlong)
     cpdef advance(self)

@@ -14,6 +14,8 @@ from runtimemeasure.recording.phases import StepLog
 # Each reset of the manager brings new nodes for the same paths.
 _MOST_NODES = 20_000
 
+_Kept = tuple[Book, dict[Node, Node]]
+
 
 class Listener:
     """Only the holder of the collector's lock may touch it, apart from `ready`.
@@ -35,13 +37,19 @@ class Listener:
         # Stands in for the step that the book has a part of.
         self._step: Step | None = None
         self._runs = [Run()]
+        # The latest book to be handed over, with its paths; and one that has been read.
+        self._handed_over: _Kept | None = None
+        self._spare: _Kept | None = None
         self._begin(origin, origin)
 
     def _begin(self, origin: float, host_origin: float) -> None:
-        book = Book(Tree({}), StepLog(origin), 0, 0)
+        log, spare, self._spare = StepLog(origin), self._spare, None
+        book: Book = Book(Tree({}), log, 0, 0) if spare is None else spare[0]
+        book.clear(log)
         book.closed, book.covers_from = self.journal.closed, host_origin
-        self._nodes: dict[Node, Node] = {}
-        self.book = book
+        # The book's path for each of the manager's.
+        self._nodes: dict[Node, Node] = {} if spare is None else spare[1]
+        self.book, self._has_renamed = book, False
         # When the book began, and when its latest step was over.
         self.origin = self._reached = origin
 
@@ -49,10 +57,18 @@ class Listener:
         """Hand over the book, and the time at which it ends."""
         book = self.book
         self._describe_timers()
+        # A program may keep making up new names, and each reset of the manager brings new nodes.
+        is_worth_keeping = len(self._nodes) <= 2 * book.paths_with_runs() and not self._has_renamed
+        self._handed_over = (book, self._nodes) if is_worth_keeping else None
         # A merge takes an interval that covers no time for a repeat of its neighbour.
         end = max(now, self._reached, math.nextafter(self.origin, math.inf))
         self._begin(end, book.log.ended if book.log.seen else now)
         return book, end
+
+    def take_back(self, book: Book) -> None:
+        """Use a book again that has been read. This needs no lock."""
+        if (kept := self._handed_over) is not None and kept[0] is book:
+            self._handed_over, self._spare = None, kept
 
     def ends_a_book(self, count: int) -> bool:
         """Whether a book is full with the step that brings the number of ended steps to `count`."""
@@ -165,8 +181,10 @@ class Listener:
         timer = tree.timers.get(name)
         if timer is not None and timer.backend is not None and timer.backend is not node.backend:
             name = f"{name} [{node.backend.name}]"  # After a reset, a name may change its backend.
+            self._has_renamed = True
         if len(self._nodes) >= _MOST_NODES:
             self._describe_timers()
+            self._nodes = {}
         own = self._nodes[node] = tree.place(self.own(node.parent), name, node.backend)
         return own
 
@@ -175,7 +193,6 @@ class Listener:
         for node, own in self._nodes.items():
             own.timer.family, own.timer.unit = node.timer.family, node.timer.unit
             own.timer.automatic, own.timer.captured = node.timer.automatic, node.timer.captured
-        self._nodes = {}
 
     def _own_place(self, place: Place) -> Place:
         own = Place()

@@ -7,7 +7,7 @@ cdef double LAG_S
 
 @cython.final
 cdef class Pace:
-    cdef object _waiting, between_steps
+    cdef readonly object waiting, between_steps
     cdef readonly long long closed, measured, forgotten
     cdef double _reached, _owed_s, _owed_outside_s
     cdef bint _in_loop, _was_measured, _uses_device
@@ -15,5 +15,7 @@ cdef class Pace:
     cdef add(self, Step step, StepLog log, double moves_settled)
     @cython.locals(step=Step)
     cdef advance(self, StepLog log, double moves_settled)
-    cdef bint is_waiting(self) except -1
+    @cython.locals(paused_s=double)
     cdef _pass(self, Step step, StepLog log)
+
+cdef double _idle_pause_s(Step step, double start, double end) except? -1

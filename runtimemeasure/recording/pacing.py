@@ -19,7 +19,7 @@ class Pace:
     """Passes the ended steps in order, each when its last run is in. That may be long after its end."""
 
     def __init__(self) -> None:
-        self._waiting: deque[Step] = deque()
+        self.waiting: deque[Step] = deque()
         # When the latest device runs stopped that belong to no step.
         self.between_steps: deque[float] = deque(maxlen=_BETWEEN_LIMIT)
         # The serial of the latest step passed, and how many up to it were measured.
@@ -37,13 +37,13 @@ class Pace:
         while self.between_steps and self.between_steps[0] <= step.run.started - step.run.paused_s:
             step.follows_gap = True
             self.between_steps.popleft()
-        if self._waiting or step.pending or step.last_move > moves_settled:
-            self._waiting.append(step)
+        if self.waiting or step.pending or step.last_move > moves_settled:
+            self.waiting.append(step)
         else:
             self._pass(step, log)
 
     def advance(self, log: StepLog, moves_settled: float) -> None:
-        waiting = self._waiting
+        waiting = self.waiting
         while waiting:
             step = waiting[0]
             if (step.pending or step.last_move > moves_settled) and len(waiting) < _WAITING_LIMIT:
@@ -86,9 +86,6 @@ class Pace:
             self._owed_steps, self._owed_s, self._owed_outside_s = 0, 0.0, 0.0
         step.is_whole = step.measured and not step.pending
         log.add_passed(step, step)
-
-    def is_waiting(self) -> bool:
-        return bool(self._waiting)
 
     def forget_until(self, serial: int) -> None:
         self.forgotten, self._in_loop, self._was_measured = serial, False, False

@@ -15,6 +15,7 @@ cdef class PerStep:
     cdef Series _series
     cdef Py_ssize_t _sweep_at
     cdef long long _spoilt_steps
+    cdef clear(self)
     cdef turn_to(self, Step step, long long closed, Py_ssize_t batch)
     cdef _sweep(self, long long closed, Py_ssize_t batch)
     cdef bint _settle(self, Step step, Tally tally, long long closed, Py_ssize_t batch) except -1

@@ -31,10 +31,15 @@ class PerStep:
         self._step: Step | None = None
         self.tally = Tally()
         self._parked: dict[Step, Tally] = {}
-        self._sweep_at = 0
         self._series = Series()
         self._settled = Tally()
-        self._spoilt_steps = 0
+        self._sweep_at = self._spoilt_steps = 0
+
+    def clear(self) -> None:
+        self._step, self._sweep_at, self._spoilt_steps = None, 0, 0
+        self._parked.clear()
+        self._series.clear()
+        self._settled.clear()
 
     def turn_to(self, step: Step, closed: int, batch: int) -> None:
         """Make `tally` that step's. Steps up to `closed` have ended; their runs come in order or are held."""
@@ -54,7 +59,7 @@ class PerStep:
         self._step = step
 
     def _sweep(self, closed: int, batch: int) -> None:
-        for step, tally in list(self._parked.items()):
+        for step, tally in self._parked.copy().items():
             if self._settle(step, tally, closed, batch):
                 del self._parked[step]
         self._sweep_at = 2 * len(self._parked) + 8

@@ -29,7 +29,7 @@ class Reading:
     """Of every name in a book, or of `name` alone."""
 
     def __init__(self, recorder: Recorder, book: Book, name: str | None = None) -> None:
-        self._recorder, self._book, self._name = recorder, book, name
+        self._recorder, self.book, self._name = recorder, book, name
         self._open_step: Step | None = None
         self._ends_interval = True
         self._pending: dict[Run, None] = {}
@@ -42,10 +42,10 @@ class Reading:
 
     def _settled_steps(self, timer: Timer) -> tuple[int, int]:
         """The serial of the latest step whose runs of `timer` are in or held, and how many are whole."""
-        return self._book.closed, self._book.log.measured
+        return self.book.closed, self.book.log.measured
 
     def report(self, now: float) -> Report:
-        book, name, log = self._book, self._name, self._book.log
+        book, name, log = self.book, self._name, self.book.log
         timers = list(book.accounts) if name is None else list(filter(None, [book.tree.timers.get(name)]))
         accounts = {timer: book.accounts.get(timer) or Account(0) for timer in timers}
         summaries = Summaries()
@@ -142,7 +142,7 @@ class Reading:
         sums = ledger.tally.sums(runs.total_ms, runs.count, node.backend is HOST)
         busy_ms = math.nan
         if runs.count and not (node.timer.automatic or node.timer.captured):  # noqa: SIM102
-            if ledger.first_started >= self._book.covers_from:
+            if ledger.first_started >= self.book.covers_from:
                 busy_ms = self._busy_ms(ledger.busy, ledger.first_started, ledger.last_stopped)
         unfinished = self._unfinished.get(ledger, ())
         pending = len(self._pending.keys() & unfinished) if unfinished else 0
@@ -175,7 +175,7 @@ class Reading:
         """NaN unless every command from `first` to `last` was seen."""
         recorder = self._recorder
         was_watching = recorder.commands_seen_from <= first <= last <= recorder.commands_seen_until
-        if self._book.missed_commands or not was_watching:
+        if self.book.missed_commands or not was_watching:
             return math.nan
         return 0.0 if busy is None else math.nan if busy.is_partial else busy.total_s * 1e3
 
@@ -208,7 +208,7 @@ class Snapshot(Reading):
         self._pending = {run: None for run in collector.pending_runs() if name in (None, run.node.timer.name)}
         for run in dict.fromkeys((*open_runs, *self._pending)):
             if name in (None, run.node.timer.name) and not run.counted:
-                self._unfinished.setdefault(self._book.ledger_of(run.node), []).append(run)
+                self._unfinished.setdefault(self.book.ledger_of(run.node), []).append(run)
 
     def _settled_steps(self, timer: Timer) -> tuple[int, int]:
         collector = self._collector

@@ -91,13 +91,9 @@ def reset_name(collector: Collector, name: str) -> None:
         return
     _forget_unfinished(collector, timer)
     account = book.accounts.setdefault(timer, Account(0))
-    for ledger in account.ledgers:
-        ledger.clear()
-    account.per_step = account.ledgers[0].per_step.copy(0, True, False) if account.per_step else None
-    account.busy = None
+    account.clear(collector.measured)
     for step in book.log.slowest:
         step.times = {path: ms for path, ms in (step.times or {}).items() if path[-1] != name}
-    account.steps_before = collector.measured
     book.unwarned = {key: who for key, who in book.unwarned.items() if who != name}
     book.warned = {key for key in book.warned if key[0] != name}
     if book.timeline is not None:
@@ -110,7 +106,7 @@ def _forget_unfinished(collector: Collector, timer: Timer | None) -> None:
     for run in collector.recorder.lanes.open_runs():
         if timer in (None, run.node.timer) and run.step is not None and run.step.serial <= collector.closed:
             for journal in collector.book.journals:
-                journal.note_parted(run.step, run.node.timer)
+                journal.note_parted(run.step, [run.node.timer])
             collector.let_go(run)
             run.step = None
     for run in collector.pending_runs():
@@ -122,6 +118,9 @@ def _forget_unfinished(collector: Collector, timer: Timer | None) -> None:
                 journal.note_dropped(run, FORGOTTEN)
             collector.let_go(run)
 
+    if collector.recorder.followers:
+        _forget_late_runs(collector, timer)
+
     def discard(run: Run) -> bool:
         # A forgotten child still counts against its parent's self time.
         is_needed = run.parent is not None and run.parent.span is not None and not run.parent.counted
@@ -132,3 +131,14 @@ def _forget_unfinished(collector: Collector, timer: Timer | None) -> None:
 
     if not collector.busy:
         collector.backlogs.remove(discard)
+
+
+def _forget_late_runs(collector: Collector, timer: Timer | None) -> None:
+    """Any step that is not passed may lose runs that no one has learnt of yet."""
+    if late := [
+        each for each in collector.book.tree.timers.copy().values() if each.late and timer in (None, each)
+    ]:
+        for step in filter(None, (*collector.pace.waiting, collector.recorder.step)):
+            step.forgotten = True
+            for journal in collector.book.journals:
+                journal.note_parted(step, late)

@@ -5,6 +5,7 @@ cdef class Series:
     cdef object _folded
     cdef Py_ssize_t room, size
     cdef double[::1] values
+    cdef clear(self)
     cdef add(self, double ms, Py_ssize_t batch)
     cdef make_room(self, Py_ssize_t batch)
 
@@ -13,7 +14,7 @@ cdef class Summaries:
     cdef Series values
     cdef list _firsts, _folded
     cpdef begin(self, Series series)
-    @cython.locals(missing=cython.longlong, index=Py_ssize_t)
+    @cython.locals(missing=cython.longlong, first=Py_ssize_t, index=Py_ssize_t)
     cdef pad(self, long long count)
     cdef Py_ssize_t _reserve(self, Py_ssize_t count) except -1
 

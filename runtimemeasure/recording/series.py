@@ -19,8 +19,11 @@ class Series:
     values: Any
 
     def __init__(self) -> None:
-        self._folded = NO_VALUES
-        self.size = self.room = 0
+        self.room = 0
+        self.clear()
+
+    def clear(self) -> None:
+        self._folded, self.size = NO_VALUES, 0
 
     def add(self, ms: float, batch: int) -> None:
         """`batch` is about how many values it may keep unfolded. An exception leaves it as it was."""
@@ -35,8 +38,10 @@ class Series:
         if size >= batch:
             self._folded, self.size = self.statistics(), 0
             size = 0
-        # Timers that run together must not all fill a batch in the same call.
-        room = max(_FIRST_ROOM, 4 * self.room)
+            if self.room < 2 * batch:
+                return
+        # Timers that run together must not all grow, or fill a batch, in the same call.
+        room = 4 * self.room or _FIRST_ROOM + next(_stagger) % (3 * _FIRST_ROOM)
         room = room if room < batch else batch + next(_stagger) % batch
         self.values, self.room = _enlarged(self.values if size else None, size, room), room
 
@@ -75,7 +80,8 @@ class Summaries:
         if missing > EXACT_LIMIT:
             self._folded[-1] = Statistics.merge((folded, Statistics.zeros(missing)))
         elif missing > 0:
-            for index in range(self._reserve(missing), self.values.size):
+            first = self._reserve(missing)
+            for index in range(first, first + missing):
                 self.values.values[index] = 0.0
 
     def _reserve(self, count: int) -> int:
