@@ -23,4 +23,5 @@ cdef class PerStep:
     @cython.locals(now=PerStep)
     cpdef Tally read(self, long long closed, long long steps, Summaries summaries)
     cdef PerStep _settled_into(self, Series series, long long closed, bint with_path)
+    cdef _take(self, Step step, Tally tally, long long closed)
     cpdef bint is_empty(self) except -1

@@ -98,11 +98,15 @@ class PerStep:
         copy = PerStep(self._timer, self._path if with_path else None)
         copy._series, copy._spoilt_steps = series, self._spoilt_steps
         copy._settled.add(self._settled)
-        copy._parked = {step: Tally().add(tally) for step, tally in self._parked.items()}
+        for step, tally in self._parked.items():
+            copy._take(step, tally, closed)
         if self._step is not None:
-            copy._parked[self._step] = Tally().add(self.tally)
-        copy._sweep(closed, NEVER_FOLD)
+            copy._take(self._step, self.tally, closed)
         return copy
+
+    def _take(self, step: Step, tally: Tally, closed: int) -> None:
+        if not self._settle(step, tally, closed, NEVER_FOLD):
+            self._parked[step] = Tally().add(tally)
 
     def is_empty(self) -> bool:
         """Whether it has no unsettled step."""
