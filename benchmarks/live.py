@@ -17,7 +17,7 @@ def loop(manager, steps):
 
 def intervals():
     """The least of many turns, since each is short."""
-    print("\nIntervals of 100 names")
+    print("\nIntervals of 100 names, with the listener's share of each run")
     for steps in (1, 10, 100):
         alone, heard, reports = enabled_manager(), enabled_manager(), []
         with heard.on_interval(lambda report, reports=reports: reports.append(len(report)), steps=steps):

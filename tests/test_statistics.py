@@ -65,6 +65,16 @@ def test_merging_at_once_or_bit_by_bit_keeps_the_same_accuracy(batches, p):
     assert_like_numpy(Statistics.merge(parts), np.concatenate(batches), p)
 
 
+@quick
+@given(st.lists(samples(st.sampled_from([0, 1, 7, 1000, 1001])), min_size=1, max_size=6), st.floats(0, 100))
+def test_many_series_summarised_at_once_each_get_their_own_figures(batches, p):
+    each = Statistics.of_each(np.concatenate(batches), list(map(len, batches)))
+    for statistics, values in zip(each, batches, strict=True):
+        assert statistics.count == len(values)
+        if len(values):
+            assert_like_numpy(statistics, values, p)
+
+
 @pytest.mark.parametrize("count", [1, 998, 1000, 5000])
 def test_zeros_count_as_values(count):
     merged = Statistics.merge([Statistics.zeros(count), Statistics.of([2.0, 3.0])])

@@ -14,8 +14,10 @@ cdef class Steps:
     cdef public tuple after_end
     cdef public bint in_loop, skipped
     cdef bint _skipped_last
+    cdef StepBlock _block
     cdef bint _owes_warmup(self) noexcept
     cpdef Step start(self, bint sampled=*, long long weight=*)
+    cpdef StepBlock block(self)
     cdef end(self, Step step)
     @cython.locals(took_time=cython.bint)
     cdef bint _end(self, Step step, double now, bint sitting_out) except -1

@@ -30,6 +30,7 @@ class Steps:
         # Warm-up comes before the loop, or after a reset.
         self.in_loop = False
         self.skipped = self._skipped_last = False
+        self._block: StepBlock | None = None  # The latest, to use again.
         # Each is called between two steps, with how many have ended, and says whether it took time.
         self.after_end: tuple[Callable[[int], bool], ...] = ()
 
@@ -99,7 +100,10 @@ class Steps:
         return took_time
 
     def block(self) -> StepBlock:
-        return StepBlock().of(self)
+        block = self._block
+        if block is None or block.inside or block.thread != native.thread_id():
+            block = self._block = StepBlock().of(self)
+        return block
 
     def end_current(self) -> None:
         if self.recorder.step is None and self.recorder.enabled and not self.skipped:

@@ -17,6 +17,7 @@ cdef class Counted:
 
 @cython.final
 cdef class Page:
+    cdef long long serial
     cdef Step step
     cdef list runs, commands, probes
     cdef dict lost
@@ -31,6 +32,7 @@ cdef class Journal:
     cdef long long _latest
     cdef bint follows_steps
     cdef readonly list ended
+    cdef Page _latest_page
     cdef dict pages, parted
     cdef readonly Py_ssize_t size
     @cython.locals(step=Step)

@@ -52,7 +52,8 @@ class Counted:
 class Page:
     """What belongs to one step, and what finished between it and the step before."""
 
-    def __init__(self) -> None:
+    def __init__(self, serial: int) -> None:
+        self.serial = serial
         self.step: Step | None = None
         self.runs: list[Counted] = []
         self.position = 0  # Of the first run that the listener has not counted.
@@ -79,6 +80,7 @@ class Journal:
         # The ended steps after `closed`.
         self.ended: list[Step] = []
         self.pages: dict[int, Page] = {}
+        self._latest_page: Page | None = None
         self.size = 0
         # By serial, the names that a reset took an unfinished run from.
         self.parted: dict[int, list[Timer]] = {}
@@ -130,14 +132,15 @@ class Journal:
             step = None
             if self.ended and (index := bisect_left(self.ended, time, key=_stop_of)) < len(self.ended):
                 serial = self.ended[index].serial
-        page = self.pages.get(serial)
-        if page is None:
-            page = self.pages[serial] = Page()
+        page = self._latest_page
+        if page is None or page.serial != serial:
+            page = self._latest_page = self.pages.get(serial) or self.pages.setdefault(serial, Page(serial))
         if step is not None:
             page.step = step
         return page
 
     def discard(self, serial: int) -> None:
+        self._latest_page = None
         page = self.pages.pop(serial)
         self.size = self.size - page.size() if self.pages else 0
 

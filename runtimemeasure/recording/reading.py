@@ -47,7 +47,9 @@ class Reading:
     def report(self, now: float) -> Report:
         book, name, log = self.book, self._name, self.book.log
         timers = list(book.accounts) if name is None else list(filter(None, [book.tree.timers.get(name)]))
-        accounts = {timer: book.accounts.get(timer) or Account(0) for timer in timers}
+        accounts = (
+            book.accounts.copy() if name is None else {t: book.accounts.get(t) or Account(0) for t in timers}
+        )
         summaries = Summaries()
         tallies = iter([tally for item in accounts.items() for tally in self._summarise(*item, summaries)])
         summaries.begin(log.durations)
@@ -138,34 +140,38 @@ class Reading:
     def _read_path(
         self, ledger: Ledger, runs: Statistics, per_step: Statistics, in_steps: Tally
     ) -> RuntimeMeasurement:
-        node = ledger.node
-        sums = ledger.tally.sums(runs.total_ms, runs.count, node.backend is HOST)
+        timer, backend = ledger.node.timer, ledger.node.backend
+        sums = ledger.tally.sums(runs.total_ms, runs.count, backend is HOST)
         busy_ms = math.nan
-        if runs.count and not (node.timer.automatic or node.timer.captured):  # noqa: SIM102
-            if ledger.first_started >= self.book.covers_from:
-                busy_ms = self._busy_ms(ledger.busy, ledger.first_started, ledger.last_stopped)
+        if (
+            runs.count
+            and not (timer.automatic or timer.captured)
+            and ledger.first_started >= self.book.covers_from
+        ):
+            busy_ms = self._busy_ms(ledger.busy, ledger.first_started, ledger.last_stopped)
         unfinished = self._unfinished.get(ledger, ())
         pending = len(self._pending.keys() & unfinished) if unfinished else 0
+        # Python builds a dict for a call with this many keywords, so the first fields go by position.
         return RuntimeMeasurement(
-            name=node.timer.name,
-            backend=node.backend.name,
-            family=node.timer.family,
-            unit=node.timer.unit,
-            runs=runs,
-            first_ms=ledger.first_ms,
-            last_ms=ledger.last_ms,
-            runs_ms=self._numbered([ledger]) if ledger.numbered.size else (),
-            host_ms=sums.host_ms,
-            self_ms=sums.self_ms,
-            calls=sums.calls,
-            quantity=sums.quantity,
+            timer.name,
+            backend.name,
+            timer.family,
+            timer.unit,
+            runs,
+            ledger.first_ms,
+            ledger.last_ms,
+            self._numbered([ledger]) if ledger.numbered.size else (),
+            sums.host_ms,
+            sums.self_ms,
+            sums.calls,
+            sums.quantity,
             drop_causes=tuple(ledger.drops.items()),
             pending=pending,
             open=len(unfinished) - pending,
             warmup_count=ledger.warmup_count,
             per_step=per_step,
-            in_steps=in_steps.sums(per_step.total_ms, 0, node.backend is HOST),
-            automatic=node.timer.automatic,
+            in_steps=in_steps.sums(per_step.total_ms, 0, backend is HOST),
+            automatic=timer.automatic,
             busy_ms=busy_ms,
             lags=ledger.lags,
             unsteady_ms=ledger.unsteady_ms,

@@ -6,7 +6,7 @@ cdef class Series:
     cdef Py_ssize_t room, size
     cdef double[::1] values
     cdef clear(self)
-    cdef add(self, double ms, Py_ssize_t batch)
+    cdef int add(self, double ms, Py_ssize_t batch) except -1
     cdef make_room(self, Py_ssize_t batch)
 
 @cython.final

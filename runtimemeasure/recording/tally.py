@@ -5,6 +5,9 @@ from __future__ import annotations
 from runtimemeasure.core.runs import Run
 from runtimemeasure.results.measurement import Sums
 
+# A named tuple's own constructor is Python code.
+_new_tuple = tuple.__new__
+
 
 class Tally:
     __slots__ = ("covered_ms", "extra_calls", "host_ms", "quantity", "spoilt", "total_ms")
@@ -35,14 +38,10 @@ class Tally:
 
     def sums(self, total_ms: float, runs: int, on_host: bool) -> Sums:
         """`total_ms` comes from the statistics, so that the two agree to the last digit."""
-        return Sums(
-            total_ms=total_ms,
-            host_ms=total_ms if on_host else self.host_ms,
-            self_ms=max(0.0, total_ms - self.covered_ms),
-            calls=_whole_if_it_is(max(0.0, runs + self.extra_calls)),
-            quantity=_whole_if_it_is(self.quantity),
-        )
+        host_ms, self_ms = total_ms if on_host else self.host_ms, max(0.0, total_ms - self.covered_ms)
+        calls = _whole_if_it_is(max(0.0, runs + self.extra_calls))
+        return _new_tuple(Sums, (total_ms, host_ms, self_ms, calls, _whole_if_it_is(self.quantity)))
 
 
 def _whole_if_it_is(amount: float) -> float:
-    return int(amount) if amount.is_integer() and amount <= 2**53 else amount
+    return int(amount) if amount <= 2**53 and amount % 1 == 0 else amount

@@ -80,7 +80,7 @@ class Statistics:
             np.add.reduceat(deviations, firsts).tolist(),
             strict=True,
         )
-        exact = values[(sizes <= EXACT_LIMIT).repeat(sizes)]
+        exact = values[(sizes <= EXACT_LIMIT).repeat(sizes)] if sizes.min() <= EXACT_LIMIT else np.zeros(0)
         exact.flags.writeable = False
         results, read, kept = [], 0, 0
         for count in counts:
