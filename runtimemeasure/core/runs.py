@@ -124,6 +124,7 @@ class Step:
     warmup: bool
     weight: int  # How many steps it stands for in a sample.
     cancelled: bool  # Its loop turned out to be over.
+    follows_gap: bool  # The devices may have been given work since the step before, which is no step's.
     last_move: int  # Of its end, while the recorder has followers.
 
     # Kept by the collector.
@@ -133,7 +134,15 @@ class Step:
     device_began: float
     first_lag_s: float
     device_ended: float
+    device_ms: dict[object, float] | None  # The time of its outermost runs, on each queue or stream.
+    forgotten: bool  # A reset took runs from it that were still on a device.
     ms: float  # With the devices' work, once that is done.
+    reached: float  # When that was.
+    is_whole: bool  # Whether `ms` is known, and counts.
+    # What passing it adds to the loop. That includes the unmeasured steps whose device work it waited for.
+    paced_steps: int
+    paced_s: float
+    paced_outside_s: float
     is_ordinary: bool  # Known not to be among the slowest.
     times: dict[Path, float] | None
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-import math
+from collections.abc import Callable
+from math import inf
 from typing import Protocol
 
 from runtimemeasure import native
@@ -16,6 +17,7 @@ from runtimemeasure.locking import Lock
 from runtimemeasure.native import IS_COMPILED
 from runtimemeasure.recording.backlogs import Backlogs
 from runtimemeasure.recording.book import Book
+from runtimemeasure.recording.listener import Listener
 from runtimemeasure.recording.pacing import Pace
 from runtimemeasure.recording.phases import StepLog
 from runtimemeasure.recording.timeline import STEPS
@@ -27,6 +29,7 @@ TOO_MANY_PENDING = f"{PENDING_LIMIT:,} runs were already waiting for a device"
 _EVERY_S = 0.01
 # A collection may look at every lane, so with more than this many it comes less often.
 _MANY_LANES = 256
+_SHARE_AFTER_NEW_PATHS = 0.125
 
 
 class Source(Protocol):
@@ -49,7 +52,10 @@ class Collector:
         self.pace = Pace()
         self.backlogs = Backlogs(self._read)
         self.sources: list[Source] = []
-        self._settled = math.inf
+        self.listeners: list[Listener] = []
+        # Each is called when a timer's stop has collected, and let go of the lock.
+        self.after_stop: tuple[Callable[[], object], ...] = ()
+        self._settled = inf
         # The steps that some name's sum is held back in.
         self.held_steps: dict[Step, None] = {}
         # The serial of the latest step whose runs have all been taken, and how many up to it were measured.
@@ -63,7 +69,14 @@ class Collector:
         recorder = self.recorder
         period_s = 0.0 if recorder.verbose else _EVERY_S * max(1.0, len(recorder.lanes.all) / _MANY_LANES)
         recorder.due = native.now() + period_s
+        paths = len(self.book.ledgers)
         self.lock.call(functools.partial(self._collect, False, newest), False)
+        if len(self.book.ledgers) > paths:  # A path's first run is slow to count, and more may follow.
+            recorder.due -= period_s * (1 - _SHARE_AFTER_NEW_PATHS)
+        # A run that is dropped may be in the middle of another's start, and a step's run has no node.
+        if self.after_stop and newest is not None and newest.node is not None and newest.cause is None:
+            for call in self.after_stop:
+                call()
 
     def collect_all(self) -> None:
         self.lock.call(functools.partial(self._collect, True, None))
@@ -74,7 +87,7 @@ class Collector:
         try:
             self.busy = True
             self._take_finished()
-            behind, settled = False, math.inf
+            behind, settled = False, inf
             for source in self.sources:
                 behind |= source.collect(everything)
                 settled = min(settled, source.settled)
@@ -83,8 +96,16 @@ class Collector:
                 self.recorder.due = 0.0
             self.pace.advance(self.book.log, settled)
             self.book.late_closed = self.pace.closed
+            for listener in self.listeners:
+                listener.passed = self.pace.closed
+                listener.advance()
+                if not listener.is_wanted:
+                    self.set_listeners([other for other in self.listeners if other is not listener])
         finally:
             self.busy = False
+
+    def set_listeners(self, listeners: list[Listener]) -> None:
+        self.listeners, self.book.journals = listeners, [listener.journal for listener in listeners]
 
     def _take_finished(self) -> None:
         """Look at the ended steps, then the open runs, then the stopped ones, so that none slips between."""
@@ -94,6 +115,8 @@ class Collector:
             for run in recorder.lanes.open_runs():
                 self.hold(run)
             self.book.closed = steps[-1].serial
+            for journal in self.book.journals:
+                journal.note_ended(steps)
         runs, queued = finished[:], recorder.queued[:]
         if steps or self.closed:
             self._hold_out_of_order(runs)
@@ -102,8 +125,10 @@ class Collector:
             if not run.taken:
                 self._take(run)
         del recorder.queued[: len(queued)]
+        # A step that has to wait may be passed after a reset, and be among the slowest then.
+        is_over = not self.pace.waiting
         for step in steps:
-            is_over = not (step.pending or step.last_move or step.device_ended)
+            is_over = is_over and not (step.pending or step.last_move or step.device_ended)
             step.is_ordinary = is_over and step.run.elapsed_ms(step.run.stopped) <= self.book.log.slow_from_ms
         self.book.count(runs)
         if self.held_steps:
@@ -165,6 +190,8 @@ class Collector:
             return
         self.hold(run)
         run.host_ms = run.ms
+        if run.step is None:
+            self.pace.between_steps.append(run.stopped)
         if parent is not None and (parent.span is None or parent.span.clock is not span.clock):
             run.parent = None
             parent.covered_ms += run.host_ms
@@ -192,7 +219,7 @@ class Collector:
         step = run.step
         if step is not None and (step.cancelled or 0 < step.run.stopped < run.stopped):
             step = None  # A run that outlasts its step does not lengthen it.
-        bounds_step = step is not None and (ends_step or (step.weight > 1 and not step.device_began))
+        bounds_step = step is not None and (ends_step or not step.device_began)
         began = 0.0
         try:
             whole_ms = span.clock.between(span.start, span.stop)
@@ -207,6 +234,9 @@ class Collector:
             run.cause, whole_ms = str(error), 0.0
         if parent is not None and parent.span is not None and run.cause is None:
             _count_in_parent(run, parent, parent.span)
+        if step is not None and run.cause is None and (parent is None or parent.step is not step):
+            step.device_ms = by_clock = step.device_ms or {}
+            by_clock[span.clock] = by_clock.get(span.clock, 0.0) + run.ms
         run.parent = None
         book.count([run])
         if began:
@@ -221,10 +251,7 @@ class Collector:
         if span.place is not None:
             book.cover(span.place, began, ended)
         if span.probed and not run.warmup and run.cause is None:
-            ledger = book.ledger_of(run.node)
-            ledger.lags = ledger.lags.plus(
-                began - span.queued_at, ended - run.stopped, span.was_busy, whole_ms
-            )
+            book.probe(run, began - span.queued_at, ended - run.stopped, span.was_busy, whole_ms)
         if step is not None:
             self.stretch(step, began, ended, span.queued_at)
 
@@ -251,7 +278,7 @@ class Collector:
             book.log.add(step)
             self.measured += step.measured
         self.closed = step.serial
-        self.pace.add(step, book.log, 0.0 if self.recorder.followers else math.inf)
+        self.pace.add(step, book.log, 0.0 if self.recorder.followers else inf)
         if self.recorder.timeline and book.timeline is not None and step.measured and not step.cancelled:
             began = step.run.started - step.run.paused_s
             book.timeline.add(-1, STEPS, step.number, began, (step.run.stopped - began) * 1e3)

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from runtimemeasure.core.paths import Timer
 from runtimemeasure.core.runs import Step
-from runtimemeasure.recording.series import Series
+from runtimemeasure.recording.series import NEVER_FOLD, Series, Summaries
 from runtimemeasure.recording.tally import Tally
-from runtimemeasure.results.measurement import Sums
-from runtimemeasure.results.statistics import Statistics
 from runtimemeasure.results.timeline import Path
 
 
@@ -33,10 +31,15 @@ class PerStep:
         self._step: Step | None = None
         self.tally = Tally()
         self._parked: dict[Step, Tally] = {}
-        self._sweep_at = 0
         self._series = Series()
         self._settled = Tally()
-        self._spoilt_steps = 0
+        self._sweep_at = self._spoilt_steps = 0
+
+    def clear(self) -> None:
+        self._step, self._sweep_at, self._spoilt_steps = None, 0, 0
+        self._parked.clear()
+        self._series.clear()
+        self._settled.clear()
 
     def turn_to(self, step: Step, closed: int, batch: int) -> None:
         """Make `tally` that step's. Steps up to `closed` have ended; their runs come in order or are held."""
@@ -56,7 +59,7 @@ class PerStep:
         self._step = step
 
     def _sweep(self, closed: int, batch: int) -> None:
-        for step, tally in list(self._parked.items()):
+        for step, tally in self._parked.copy().items():
             if self._settle(step, tally, closed, batch):
                 del self._parked[step]
         self._sweep_at = 2 * len(self._parked) + 8
@@ -78,28 +81,40 @@ class PerStep:
                 raise
         return True
 
+    def forget(self, step: Step) -> None:
+        """Never settle that step."""
+        self._parked.pop(step, None)
+        if self._step is step:
+            self._step = None
+
     def copy(self, closed: int = 0, with_settled: bool = True, with_path: bool = True) -> PerStep:
         """A copy in which the steps up to `closed` are settled, unless they are held."""
-        copy = PerStep(self._timer, self._path if with_path else None)
-        copy._series, copy._spoilt_steps = self._series.copy(), self._spoilt_steps
-        copy._settled.add(self._settled)
-        copy._parked = {step: Tally().add(tally) for step, tally in self._parked.items()}
-        if self._step is not None:
-            copy._parked[self._step] = Tally().add(self.tally)
-        copy._sweep(closed, 1 << 20)
+        copy = self._settled_into(self._series.copy() if with_settled else Series(), closed, with_path)
         if not with_settled:
             copy._series, copy._settled, copy._spoilt_steps = Series(), Tally(), 0
         return copy
+
+    def _settled_into(self, series: Series, closed: int, with_path: bool) -> PerStep:
+        copy = PerStep(self._timer, self._path if with_path else None)
+        copy._series, copy._spoilt_steps = series, self._spoilt_steps
+        copy._settled.add(self._settled)
+        for step, tally in self._parked.items():
+            copy._take(step, tally, closed)
+        if self._step is not None:
+            copy._take(self._step, self.tally, closed)
+        return copy
+
+    def _take(self, step: Step, tally: Tally, closed: int) -> None:
+        if not self._settle(step, tally, closed, NEVER_FOLD):
+            self._parked[step] = Tally().add(tally)
 
     def is_empty(self) -> bool:
         """Whether it has no unsettled step."""
         return self._step is None and not self._parked
 
-    def read(self, closed: int, steps: int, on_host: bool) -> tuple[Statistics, Sums]:
-        """Its time in each of `steps` settled steps, where one that it missed counts as 0, and their sums."""
-        now = self if self.is_empty() else self.copy(closed)
-        known = now._series.statistics()
-        missed = max(0, steps - known.count - now._spoilt_steps)
-        return Statistics.merge((known, Statistics.zeros(missed))), now._settled.sums(
-            known.total_ms, 0, on_host
-        )
+    def read(self, closed: int, steps: int, summaries: Summaries) -> Tally:
+        """Summarise its time in `steps` settled steps, with 0 for one that it missed. Return their sum."""
+        summaries.begin(self._series)
+        now = self if self.is_empty() else self._settled_into(summaries.values, closed, True)
+        summaries.pad(steps - now._spoilt_steps)
+        return now._settled

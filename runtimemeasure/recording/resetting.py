@@ -15,6 +15,8 @@ from runtimemeasure.recording.collector import Collector
 from runtimemeasure.recording.phases import StepLog
 from runtimemeasure.recording.timeline import TimelineRecorder
 
+FORGOTTEN = "reset() came before they had finished"
+
 
 def held_steps(collector: Collector) -> Counter[Timer]:
     """For each name, the ended steps that are waiting for one of its runs."""
@@ -69,6 +71,7 @@ def turn_to(collector: Collector, book: Book) -> None:
         ledger.node.ledger = None
     for ledger in book.ledgers:
         ledger.node.ledger = ledger
+    book.journals = collector.book.journals
     collector.book, recorder.tree = book, book.tree
 
 
@@ -88,11 +91,9 @@ def reset_name(collector: Collector, name: str) -> None:
         return
     _forget_unfinished(collector, timer)
     account = book.accounts.setdefault(timer, Account(0))
-    for ledger in account.ledgers:
-        ledger.clear()
-    account.per_step = account.ledgers[0].per_step.copy(0, True, False) if account.per_step else None
-    account.busy = None
-    account.steps_before = collector.measured
+    account.clear(collector.measured)
+    for step in book.log.slowest:
+        step.times = {path: ms for path, ms in (step.times or {}).items() if path[-1] != name}
     book.unwarned = {key: who for key, who in book.unwarned.items() if who != name}
     book.warned = {key for key in book.warned if key[0] != name}
     if book.timeline is not None:
@@ -104,12 +105,21 @@ def _forget_unfinished(collector: Collector, timer: Timer | None) -> None:
     """Forget the pending runs of `timer`, or of all, and take the open ones out of the ended steps."""
     for run in collector.recorder.lanes.open_runs():
         if timer in (None, run.node.timer) and run.step is not None and run.step.serial <= collector.closed:
+            for journal in collector.book.journals:
+                journal.note_parted(run.step, [run.node.timer])
             collector.let_go(run)
             run.step = None
     for run in collector.pending_runs():
         if timer in (None, run.node.timer):
             run.counted = True
+            if run.step is not None and run.span is not None:
+                run.step.forgotten = True
+            for journal in collector.book.journals:
+                journal.note_dropped(run, FORGOTTEN)
             collector.let_go(run)
+
+    if collector.recorder.followers:
+        _forget_late_runs(collector, timer)
 
     def discard(run: Run) -> bool:
         # A forgotten child still counts against its parent's self time.
@@ -121,3 +131,14 @@ def _forget_unfinished(collector: Collector, timer: Timer | None) -> None:
 
     if not collector.busy:
         collector.backlogs.remove(discard)
+
+
+def _forget_late_runs(collector: Collector, timer: Timer | None) -> None:
+    """Any step that is not passed may lose runs that no one has learnt of yet."""
+    if late := [
+        each for each in collector.book.tree.timers.copy().values() if each.late and timer in (None, each)
+    ]:
+        for step in filter(None, (*collector.pace.waiting, collector.recorder.step)):
+            step.forgotten = True
+            for journal in collector.book.journals:
+                journal.note_parted(step, late)

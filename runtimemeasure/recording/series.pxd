@@ -5,8 +5,18 @@ cdef class Series:
     cdef object _folded
     cdef Py_ssize_t room, size
     cdef double[::1] values
-    cdef add(self, double ms, Py_ssize_t batch)
+    cdef clear(self)
+    cdef int add(self, double ms, Py_ssize_t batch) except -1
     cdef make_room(self, Py_ssize_t batch)
+
+@cython.final
+cdef class Summaries:
+    cdef Series values
+    cdef list _firsts, _folded
+    cpdef begin(self, Series series)
+    @cython.locals(missing=cython.longlong, first=Py_ssize_t, index=Py_ssize_t)
+    cdef pad(self, long long count)
+    cdef Py_ssize_t _reserve(self, Py_ssize_t count) except -1
 
 @cython.final
 cdef class Numbered:

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from runtimemeasure.results.statistics import NO_VALUES, Floats, Statistics
+from runtimemeasure.results.statistics import EXACT_LIMIT, NO_VALUES, Floats, Statistics
 
 _FIRST_ROOM = 16
+NEVER_FOLD = 1 << 40
 _stagger = itertools.count(0, 397)
 
 
@@ -18,8 +19,11 @@ class Series:
     values: Any
 
     def __init__(self) -> None:
-        self._folded = NO_VALUES
-        self.size = self.room = 0
+        self.room = 0
+        self.clear()
+
+    def clear(self) -> None:
+        self._folded, self.size = NO_VALUES, 0
 
     def add(self, ms: float, batch: int) -> None:
         """`batch` is about how many values it may keep unfolded. An exception leaves it as it was."""
@@ -34,20 +38,63 @@ class Series:
         if size >= batch:
             self._folded, self.size = self.statistics(), 0
             size = 0
-        # Timers that run together must not all fill a batch in the same call.
-        room = max(_FIRST_ROOM, 4 * self.room)
+            if self.room < 2 * batch:
+                return
+        # Timers that run together must not all grow, or fill a batch, in the same call.
+        room = 4 * self.room or _FIRST_ROOM + next(_stagger) % (3 * _FIRST_ROOM)
         room = room if room < batch else batch + next(_stagger) % batch
         self.values, self.room = _enlarged(self.values if size else None, size, room), room
 
+    def unfolded(self) -> Floats:
+        return np.frombuffer(self.values if self.size else b"", count=self.size)
+
     def statistics(self) -> Statistics:
-        if not self.size:
-            return self._folded
-        return Statistics.merge((self._folded, Statistics.of(np.frombuffer(self.values, count=self.size))))
+        return Statistics.merge((self._folded, Statistics.of(self.unfolded())))
 
     def copy(self) -> Series:
         copy = Series()
         copy._folded = self.statistics()
         return copy
+
+
+class Summaries:
+    """The values of many series, end to end, to be summarised at once."""
+
+    def __init__(self) -> None:
+        self.values = Series()
+        self._firsts: list[int] = []
+        self._folded: list[Statistics] = []
+
+    def begin(self, series: Series) -> None:
+        """Begin the next summary, with what `series` has. What is added to `values` joins it."""
+        first = self._reserve(series.size)
+        self._firsts.append(first)
+        self._folded.append(series._folded)
+        if series.size:
+            self.values.values[first : first + series.size] = series.values[: series.size]
+
+    def pad(self, count: int) -> None:
+        """Add zeros to the latest summary until it has `count` values."""
+        folded = self._folded[-1]
+        missing = count - folded.count - (self.values.size - self._firsts[-1])
+        if missing > EXACT_LIMIT:
+            self._folded[-1] = Statistics.merge((folded, Statistics.zeros(missing)))
+        elif missing > 0:
+            first = self._reserve(missing)
+            for index in range(first, first + missing):
+                self.values.values[index] = 0.0
+
+    def _reserve(self, count: int) -> int:
+        values = self.values
+        while values.size + count > values.room:
+            values.make_room(NEVER_FOLD)
+        values.size += count
+        return values.size - count
+
+    def statistics(self) -> list[Statistics]:
+        counts = [end - first for first, end in itertools.pairwise([*self._firsts, self.values.size])]
+        parts = zip(self._folded, Statistics.of_each(self.values.unfolded(), counts), strict=True)
+        return [rest if folded is NO_VALUES else Statistics.merge((folded, rest)) for folded, rest in parts]
 
 
 class Numbered:
