@@ -3,6 +3,7 @@
 # First, since it decides which build the rest comes from.
 from runtimemeasure import extensions as _extensions  # noqa: F401
 from runtimemeasure.errors import TimerError, TimerWarning
+from runtimemeasure.integrations.torch_support import follow_torch as _follow_torch
 from runtimemeasure.manager import RuntimeMeasurementsManager, manager
 from runtimemeasure.processes.autosave import follow_environment as _follow_environment
 from runtimemeasure.results.measurement import RuntimeMeasurement
@@ -22,3 +23,4 @@ __all__ = [
 ]
 
 _follow_environment(manager)
+_follow_torch()

@@ -47,7 +47,7 @@ def decorate(scope: Any, function: Any) -> Any:
         )
     if inspect.isfunction(function):
         return functools.wraps(function)(_wrapper(scope, function))
-    return _TimedCallable(scope, function)
+    return TimedCallable(scope, function)
 
 
 def _name_of(function: object) -> str:
@@ -63,7 +63,8 @@ def _wrapper(scope: Any, function: Callable[..., Any]) -> Callable[..., Any]:
         return scope.call(function, args, kwargs)
 
     def timed_generator(*args: Any, **kwargs: Any) -> Any:
-        return (yield from _drive(scope, function(*args, **kwargs), False))
+        generator = function(*args, **kwargs)
+        return (yield from generator if scope.is_compiled_away() else _drive(scope, generator, False))
 
     async def timed_coroutine(*args: Any, **kwargs: Any) -> Any:
         with scope.copy():
@@ -151,7 +152,7 @@ def follow(scope: Any, result: Any) -> Any:
     return None
 
 
-class _TimedCallable:
+class TimedCallable:
     """Stands in for a callable that is no function: it keeps its attributes, and binds only if that does."""
 
     def __init__(self, scope: Any, function: Any) -> None:
@@ -164,7 +165,7 @@ class _TimedCallable:
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         bind = getattr(type(self.__wrapped__), "__get__", None)
         bound = bind(self.__wrapped__, instance, owner) if bind else self.__wrapped__
-        return self if bound is self.__wrapped__ else _TimedCallable(self._timer_scope, bound)
+        return self if bound is self.__wrapped__ else TimedCallable(self._timer_scope, bound)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(vars(self)["__wrapped__"], name)
@@ -180,9 +181,9 @@ class _TimedCallable:
         found: Any = functools.reduce(
             lambda at, part: getattr(at, part, None), name.split("."), sys.modules.get(self.__module__)
         )
-        return name if found is self else (_TimedCallable, (self._timer_scope, self.__wrapped__))
+        return name if found is self else (TimedCallable, (self._timer_scope, self.__wrapped__))
 
-    def __deepcopy__(self, memo: dict[int, object]) -> _TimedCallable:
+    def __deepcopy__(self, memo: dict[int, object]) -> TimedCallable:
         import copy
 
-        return _TimedCallable(self._timer_scope, copy.deepcopy(self.__wrapped__, memo))
+        return TimedCallable(self._timer_scope, copy.deepcopy(self.__wrapped__, memo))

@@ -15,6 +15,7 @@ cdef class Scope(Block):
     cdef readonly Run run
     cdef bint _continues
     cdef object _finished_kind
+    cdef public object is_compiling
     cpdef Scope named(self, name)
     cdef _follow(self, Run run, result)
     cdef Run _new_run(self, quantity)

@@ -25,6 +25,7 @@ class Scope(Block):
     run: Run | None
     _continues: bool
     _finished_kind: type | None  # The class of the latest result that held no work still to come.
+    is_compiling: Callable[[], bool] | None  # Set once torch.compile has traced it as a decorator.
 
     def describe(
         self, recorder: Recorder, name: Any, backend: Backend, target: object, numbered: bool, quantity: float
@@ -80,6 +81,9 @@ class Scope(Block):
             self._recorder.stop(run, None)
         self.run = None
 
+    def is_compiled_away(self) -> bool:
+        return self.is_compiling is not None and self.is_compiling()
+
     def call(
         self,
         function: Callable[..., Any],
@@ -88,6 +92,8 @@ class Scope(Block):
         follows: bool = True,
     ) -> Any:
         """Time a call. Its state stays here, so any number can be under way."""
+        if self.is_compiling is not None and self.is_compiling():
+            return function(*args, **kwargs)
         run, recorder = self._new_run(self._quantity), self._recorder
         try:
             try:
