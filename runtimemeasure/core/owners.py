@@ -24,8 +24,24 @@ class Owner:
         self.is_task = is_task
         # A thread's or greenlet's own context, once seen. Any other may go on to run in another thread.
         self.home: Callable[[], object] = gone
+        # A thread that Python did not start, and so one that may be working for others.
+        self.is_foreign = False
+        self.sponsor: Owner | None = None
+        self._helpers: dict[Owner, Owner] = {}
+
+    def helped_by(self, thread: Owner) -> Owner:
+        """`thread` while it works for this owner. What it does for others in between is kept apart."""
+        if (helper := self._helpers.get(thread)) is not None:
+            return helper
+        if thread is self or (self.sponsor is not None and self.sponsor._helpers.get(thread) is self):
+            return self
+        helper = self._helpers[thread] = Owner(thread.label, self, False)
+        helper.sponsor = self
+        return helper
 
     def has_ended(self) -> bool:
+        if self.sponsor is not None:
+            return self.sponsor.has_ended()
         life = self.life()
         return life is None or (self.is_task and hasattr(life, "done") and life.done())
 
@@ -41,15 +57,41 @@ class _Sighting(NamedTuple):
 class _Token:
     """Lives as long as the thread that holds it."""
 
+    owner: Owner
+
+
+# Nothing tells of the end of a thread that Python did not start, so this many are remembered.
+FOREIGN_LIMIT = 256
+
 
 _sighting: ContextVar[_Sighting] = ContextVar("runtimemeasure_owner")
 _owners: weakref.WeakKeyDictionary[object, Owner] = weakref.WeakKeyDictionary()
 _threads = threading.local()
-# Other libraries' rules for a new thread: each gives a function that finds whom it is working for, or None.
-sponsor_rules: list[Callable[[], Callable[[], Owner | None] | None]] = []
+_foreign: dict[tuple[int, int], _Token] = {}
+# Other libraries' ways to find whom a foreign thread is working for just now.
+sponsor_finders: list[Callable[[], Owner | None]] = []
+
+
+def _sponsor_of_helper() -> Callable[[], Owner | None] | None:
+    sponsor = current().sponsor
+    return None if sponsor is None else lambda: sponsor
+
+
+# The rules for a new lane: each gives a function that finds whom it is working for, or None.
+sponsor_rules: list[Callable[[], Callable[[], Owner | None] | None]] = [_sponsor_of_helper]
 
 
 def current() -> Owner:
+    owner = _running()
+    if owner.is_foreign:
+        for find in sponsor_finders:
+            if (sponsor := find()) is not None:
+                owner.home = gone  # Its context no longer tells which lane is meant.
+                return sponsor.helped_by(owner)
+    return owner
+
+
+def _running() -> Owner:
     context, task = native.context(), _asyncio_task()
     seen = _sighting.get(None)
     earlier = seen.owner if seen is not None and seen.context() is context else None
@@ -80,12 +122,25 @@ def of_thread() -> Owner:
         return _owners.get(greenlet) or _owners.setdefault(
             greenlet, Owner(f"Greenlet {id(greenlet):#x}", greenlet, False)
         )
-    if not hasattr(_threads, "owner"):
-        _threads.token = token = _Token()
-        _threads.owner = Owner(
-            f"{threading.current_thread().name} ({threading.get_native_id()})", token, False
-        )
-    return _threads.owner  # type: ignore[no-any-return]
+    if not hasattr(_threads, "token"):
+        _threads.token = _token_of_thread()
+    return _threads.token.owner  # type: ignore[no-any-return]
+
+
+def _token_of_thread() -> _Token:
+    """A foreign thread may get a new thread state, locals and context for every call into Python."""
+    thread, ids = threading.current_thread(), (threading.get_ident(), threading.get_native_id())
+    is_foreign = type(thread).__name__ == "_DummyThread"
+    token = _foreign.pop(ids, None) if is_foreign else None
+    if token is None:
+        token = _Token()
+        token.owner = Owner(f"{thread.name} ({ids[1]})", token, False)
+        token.owner.is_foreign = is_foreign
+    if is_foreign:
+        _foreign[ids] = token
+        if len(_foreign) > FOREIGN_LIMIT:
+            _foreign.pop(next(iter(_foreign.copy())), None)
+    return token
 
 
 def _asyncio_task() -> Any:

@@ -11,6 +11,7 @@ from runtimemeasure.importing import when_imported
 
 def follow_torch() -> None:
     for theirs, ours, loss in (
+        ("torch", "torch_autograd", "Timers on autograd's threads will have no parent"),
         ("torch._dynamo", "torch_compile", "Timers inside torch.compile may break its graphs"),
     ):
         when_imported(theirs, functools.partial(_install, ours, loss))
