@@ -1,49 +1,58 @@
-"""Time each layer of a PyTorch transformer, eagerly and as a CUDA graph. Needs PyTorch and CuPy."""
+"""Train a small transformer, and time every layer's forward and backward pass. Needs only PyTorch."""
 
 import torch
 from torch import nn
 
 from runtimemeasure import manager
+from runtimemeasure.pytorch import watch
 
-WIDTH, LAYERS, PASSES = 1024, 3, 200
+GPU = torch.cuda.is_available()
+DEVICE, WIDTH, BATCH, LENGTH = ("cuda", 1024, 16, 256) if GPU else ("cpu", 64, 8, 16)
+TOKENS, LAYERS, STEPS, WARMUP = 64, 3, 50, 5
 
 
-class Layer(nn.Module):
-    def __init__(self, name):
+class Transformer(nn.Module):
+    def __init__(self):
         super().__init__()
-        self.name = name
-        self.attention = nn.MultiheadAttention(WIDTH, 16, batch_first=True)
-        self.mlp = nn.Sequential(nn.Linear(WIDTH, 4 * WIDTH), nn.GELU(), nn.Linear(4 * WIDTH, WIDTH))
-        self.norms = nn.ModuleList([nn.LayerNorm(WIDTH), nn.LayerNorm(WIDTH)])
+        self.embed = nn.Embedding(TOKENS, WIDTH)
+        self.layers = nn.ModuleList(
+            nn.TransformerEncoderLayer(WIDTH, 8, 4 * WIDTH, batch_first=True, norm_first=True)
+            for _ in range(LAYERS)
+        )
+        self.head = nn.Linear(WIDTH, TOKENS)
 
-    def forward(self, x):
-        with manager.cuda_timer(self.name), manager.cuda_timer("attention") as stage:
-            normal = self.norms[0](x)
-            x = x + self.attention(normal, normal, normal, need_weights=False)[0]
-            stage.next("mlp")
-            return x + self.mlp(self.norms[1](x))
+    def forward(self, tokens):
+        x = self.embed(tokens)
+        for layer in self.layers:
+            x = layer(x)
+        return self.head(x)
 
 
-@torch.no_grad()
 def main():
-    model = nn.Sequential(*(Layer(f"layer {index}") for index in range(LAYERS))).cuda().half().eval()
-    x = torch.randn(1, 128, WIDTH, device="cuda", dtype=torch.half)
-    expected = model(x)  # Untimed, and loads every kernel.
+    torch.manual_seed(0)
+    model = Transformer().to(DEVICE)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=0.1 / WIDTH)
+    timer = manager.cuda_timer if GPU else manager.regular_timer
+    losses = []
 
+    watch(model, depth=1)
+    manager.configure(warmup_steps=WARMUP)
     manager.enable()
-    for _ in range(PASSES):
-        with manager.cuda_timer("eager"):
-            eager = model(x)
+    for _ in manager.steps(range(WARMUP + STEPS)):
+        tokens = torch.randint(TOKENS, (BATCH, LENGTH), device=DEVICE)
+        with timer("forward") as stage:
+            with torch.autocast(DEVICE, torch.bfloat16, enabled=GPU):
+                loss = nn.functional.cross_entropy(
+                    model(tokens).flatten(0, 1), (tokens.flatten() + 1) % TOKENS
+                )
+            stage.next("backward")
+            loss.backward()
+            stage.next("optimizer")
+            optimizer.step()
+            optimizer.zero_grad()
+        losses.append(loss.detach())
 
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph), manager.cuda_timer("graph"):
-        replayed = model(x)
-    for _ in range(PASSES):
-        graph.replay()
-
-    torch.testing.assert_close(eager, expected)
-    torch.testing.assert_close(replayed, expected)
-    print("Where `host` is close to `total`, the GPU is waiting for Python. A graph removes that.\n")
+    assert losses[-1] < losses[0] / 2, "The model should have learnt to count."
     manager.print_all()
 
 

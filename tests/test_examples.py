@@ -38,12 +38,3 @@ def test_the_image_pipeline_needs_no_system_driver(monkeypatch, tmp_path):
 def test_the_cupy_filter_times_every_stage_of_every_frame():
     stages = ["upload", "fft", "filter", "inverse fft", "download"]
     assert counts_in_table_of("cupy_filter.py") == [(stage, "100") for stage in stages]
-
-
-@needs_a_gpu
-def test_the_transformer_times_every_layer_eagerly_and_as_a_graph():
-    pytest.importorskip("torch")
-    layers = [name for index in range(3) for name in (f"layer {index}", "attention", "mlp")]
-    assert counts_in_table_of("transformer.py") == [
-        (name, "200") for name in ["eager", *layers, "graph", *layers]
-    ]

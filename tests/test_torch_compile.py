@@ -190,7 +190,7 @@ def test_every_form_compiles_to_nothing_enabled_or_not(form, middle):
         assert (operations(graphs), result) == (operations(expected), values)
         switch()
     assert list(manager.report()) == []
-    assert named(manager) == names
+    assert named(manager) == sorted(names)
 
 
 def test_a_branch_on_data_inside_a_block_splits_it_as_without_the_block(manager):

@@ -7,17 +7,17 @@ nothing, and whose guards look only at types, so that no name, scope or switch c
 from __future__ import annotations
 
 import sys
-import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType
 from typing import Any, Self
 
+from torch import nn
 from torch._C._dynamo.eval_frame import get_eval_frame_callback
 from torch._dynamo import trace_rules
 from torch._dynamo.eval_frame import skip_code
 from torch._dynamo.guards import GuardBuilder, install_guard
-from torch._dynamo.source import AttrSource
+from torch._dynamo.source import AttrSource, LocalSource
 from torch._dynamo.variables.base import VariableTracker
 from torch._dynamo.variables.builder import VariableBuilder
 from torch._dynamo.variables.constant import ConstantVariable
@@ -31,6 +31,9 @@ from runtimemeasure.core import decorating
 from runtimemeasure.core.blocks import Block
 from runtimemeasure.core.scopes import Scope
 from runtimemeasure.core.timers import Timers
+from runtimemeasure.integrations.torch_backward import Call
+from runtimemeasure.integrations.torch_modules import TimedCall, timers_of
+from runtimemeasure.integrations.torch_notice import note
 from runtimemeasure.manager import RuntimeMeasurementsManager, _private_manager
 
 _SCOPES = {"regular_timer", "cl_timer", "cuda_timer"}
@@ -39,26 +42,11 @@ _BLOCKS = {"paused", "step"}
 _QUESTIONS = {"is_enabled", "is_running"}
 _MARKS = {"pause", "resume", "start_step", "end_step"}
 _ERASED = _TIMER_CALLS | _BLOCKS | _QUESTIONS | _MARKS | {"steps"}
-_MOST_NAMES = 30
-
-_names: weakref.WeakKeyDictionary[RuntimeMeasurementsManager, dict[str, None]] = weakref.WeakKeyDictionary()
 
 
 def is_compiling() -> bool:
     """Whether this thread is inside `torch.compile`, in a stretch between its graphs."""
     return get_eval_frame_callback() is not None
-
-
-def note(manager: RuntimeMeasurementsManager, label: str) -> None:
-    """Say in the report that something recorded nothing."""
-    names = _names.setdefault(manager, {})
-    if len(names) <= _MOST_NAMES:
-        names[label] = None
-    listed = ", ".join(list(names)[:_MOST_NAMES]) + (" and more" if len(names) > _MOST_NAMES else "")
-    manager._recorder.notices["torch.compile"] = (
-        f"Inside torch.compile, these compile to nothing and record nothing: {listed}. To see inside, "
-        "use configure(kernels=True), or put torch.compiler.disable on the timed function."
-    )
 
 
 class AbsentBlock:
@@ -198,11 +186,22 @@ def _variable_for(builder: Any, value: Any) -> Any:
     def part(name: str) -> Any:
         return VariableBuilder(builder.tx, AttrSource(source, name))(getattr(value, name))
 
+    if issubclass(kind, nn.Module):
+        # The module whose `forward` is being compiled was called in the ordinary way, and so is timed.
+        if not (isinstance(source, LocalSource) and source.local_name == "self"):
+            for timer in timers_of(value):
+                if not timer.manager.is_running(timer.name):
+                    note(timer.manager, repr(timer.name))
+        return None
+    if kind is TimedCall:
+        return ConstantVariable.create(None) if value.inner is None else part("inner")
     if value is AbsentBlock:
         builder.install_guards(GuardBuilder.ID_MATCH)
         return LambdaVariable(lambda key: _BlockVariable(_private_manager(str(_peek(key)))))
     if kind in (MethodType, BuiltinMethodType):
         owner = type(value.__self__)
+        if owner is Call:  # Compiled autograd traces hooks.
+            return LambdaVariable(lambda *gradients: ConstantVariable.create(None))
         if (
             issubclass(owner, (Timers, Block, AbsentBlock))
             and value.__name__ in _ERASED | _BlockVariable.erased
