@@ -134,7 +134,8 @@ def test_passes_of_several_threads_at_once_each_keep_their_own_parent(manager):
 
     def train(name):
         for _ in range(10):
-            # Beside a GPU, the CPU's nodes run in the calling thread. So both timers are open on autograd's at once.
+            # Beside a GPU, the CPU's nodes run in the calling thread.
+            # So both timers are open on autograd's thread at once.
             x = leaf() * 2
             x.register_hook(lambda gradient: manager.stop_regular_timer("hooks"))
             y = x.cpu() * 2

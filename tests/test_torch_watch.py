@@ -149,6 +149,18 @@ def test_a_model_does_not_get_the_work_of_an_unwatched_one(check):
     check(model, tree(1, 2, a=(1, 2)), loss_of)
 
 
+def test_a_parent_that_begins_with_a_child_ends_with_it(check):
+    inner = nn.Sequential(Layer(1), Layer(2))
+
+    def forward(net, x):
+        beside = Work.apply(x, 8)
+        return net.a(x) + beside
+
+    forward_ms = {"Net > a > a.0": 1, "Net > a > a.1": 2}
+    backward_ms = {f"Net backward > a backward > a.{index} backward": ms for index, ms in enumerate((2, 4))}
+    check(Net(forward, a=inner), tree(11, 22, a=(3, 6)) | forward_ms | backward_ms, needs_gradient=True)
+
+
 def test_a_module_called_twice_has_two_runs(check):
     manager = check(
         Net(lambda n, x: n.a(n.b(n.a(x))), a=Layer(1), b=Layer(4)), tree(6, 12, a=(2, 4), b=(4, 8))

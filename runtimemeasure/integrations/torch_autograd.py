@@ -46,6 +46,8 @@ def current_pass() -> Pass | None:
     """None outside a pass, and where it could be any of several."""
     task, passes = current_task(), _passes[:]
     if task != NO_TASK:
+        if len(passes) == 1:
+            return passes[0]
         # A hook on the loss itself comes before the claim.
         passes = [each for each in passes if task in each.tasks] or [
             each for each in passes if not each.tasks

@@ -33,7 +33,7 @@ class Forward(threading.local):
 class Call:
     """One call of a module. It holds no node, since the nodes' hooks hold it."""
 
-    __slots__ = ("device", "first", "parent", "scope", "task", "timed_in")
+    __slots__ = ("device", "ends_too", "ends_with_child", "first", "parent", "scope", "task", "timed_in")
 
     def __init__(self, scope: Scope, device: int | None, parent: Call | None, task: int) -> None:
         self.scope = scope
@@ -42,31 +42,40 @@ class Call:
         self.task = task  # The pass that recomputed it, if one did.
         self.first = next_number()
         self.timed_in: OpenCalls | None = None
+        # The first child's end is its parent's too, if the parent made no node before it.
+        self.ends_with_child = False
+        self.ends_too: Call | None = None
 
-    def hook(self, inputs: object, outputs: object, hooked_before: int, forward: Forward) -> None:
+    def hook(self, inputs: tuple[Any, ...], outputs: object, hooked_before: int, forward: Forward) -> None:
         """Set the hooks, once the call has returned."""
-        first, nodes = self.first, _nodes_of(outputs, True)
-        end = next_number()
-        own = {number: node for number, node in nodes.items() if first <= number < end}
+        first, own = self.first, _output_nodes(outputs, self.first)
         if not own:
             return
         for number, node in own.items():
             if number != forward.hooked:  # Or a child begins there, and that begins this call too.
                 node.register_prehook(self.begin)
         forward.hooked = max(own)
-        following = _nodes_of(inputs, False).get(first - 1)
-        if following is None:
-            _last_node(own, first, end).register_hook(self.end)
+        if self.ends_with_child:
+            return
+        if (following := _input_node(inputs, first - 1)) is None:
+            number, last = _last_node(own, first)
+            last.register_hook(self.end)
+            if number != first:
+                return
         elif hooked_before != first - 1:  # Or another call begins there, and that ends this one.
             following.register_prehook(self.end)
+        around = self.parent
+        while around is not None and around.first == first and around.task == self.task:
+            around.ends_with_child, self.ends_too, around = True, around, around.parent
 
     def begin(self, gradients: object) -> None:
         if (calls := open_calls()) is not None:
             calls.begin(self)
 
     def end(self, *gradients: object) -> None:
-        if self.timed_in is not None:
-            self.timed_in.end(self)
+        call = self.ends_too or self
+        if call.timed_in is not None:
+            call.timed_in.end(call)
 
 
 class OpenCalls:
@@ -161,28 +170,40 @@ def tensors_in(value: Any, depth: int = _DEEPEST) -> list[Tensor]:
     return found
 
 
-def _nodes_of(value: object, with_bases: bool) -> dict[int, Any]:
-    """The tensors' nodes by number. A view that is later changed in place leaves only its base's node."""
+def _node_of(tensor: Tensor) -> Any:
+    try:
+        return tensor.grad_fn
+    except RuntimeError:  # A view that autograd would refuse to use.
+        return None
+
+
+def _output_nodes(outputs: object, first: int) -> dict[int, Any]:
+    """The call's own, by number. A view that is later changed in place leaves only its base's node."""
     nodes = {}
-    for tensor in tensors_in(value):
-        try:
-            if (node := tensor.grad_fn) is None:
-                continue
-        except RuntimeError:  # A view that autograd would refuse to use.
-            continue
-        nodes[node._sequence_nr()] = node
-        if with_bases and (base := tensor._base) is not None and (node := base.grad_fn) is not None:
-            nodes[node._sequence_nr()] = node
+    for tensor in (outputs,) if type(outputs) is Tensor else tensors_in(outputs):
+        part: Tensor | None = tensor
+        while part is not None and (node := _node_of(part)) is not None:
+            if first <= (number := node._sequence_nr()) < next_number():
+                nodes[number] = node
+            part = part._base
     return nodes
 
 
-def _last_node(outputs: dict[int, Any], first: int, end: int) -> Any:
-    """The node with the lowest number from `first` on that the outputs lead to."""
-    seen, waiting = dict(outputs), sorted(outputs)
+def _input_node(inputs: tuple[Any, ...], number: int) -> Any:
+    """That of an argument, if one has this number."""
+    for value in inputs:
+        if isinstance(value, Tensor) and (node := _node_of(value)) and node._sequence_nr() == number:
+            return node
+    return None
+
+
+def _last_node(outputs: dict[int, Any], first: int) -> tuple[int, Any]:
+    """The lowest number from `first` on that the outputs lead to, and its node."""
+    seen, waiting, end = dict(outputs), sorted(outputs), next_number()
     # The lowest first, which follows residual connections past most of a model.
     while waiting and first not in seen:
         for node, _ in seen[heapq.heappop(waiting)].next_functions:
             if node is not None and first <= (number := node._sequence_nr()) < end and number not in seen:
                 seen[number] = node
                 heapq.heappush(waiting, number)
-    return seen[min(seen)]
+    return min(seen), seen[min(seen)]

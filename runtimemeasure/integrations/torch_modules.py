@@ -7,6 +7,7 @@ pickles, is not traced by Dynamo, and does not turn off PyTorch's fused attentio
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -22,6 +23,7 @@ from runtimemeasure.manager import RuntimeMeasurementsManager
 SLOT = "_compiled_call_impl"
 
 _forward = Forward()
+_has_used_cuda: Callable[[], bool] = torch.cuda.is_initialized
 _compiler_callback = torch._C._dynamo.eval_frame.get_eval_frame_callback
 
 
@@ -84,7 +86,7 @@ class TimedCall:
             )
         finally:
             forward.call = outer
-        call.hook((args, kwargs) if kwargs else args, result, hooked_before, forward)
+        call.hook((*args, *kwargs.values()) if kwargs else args, result, hooked_before, forward)
         return result
 
     def _gpu(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> int | None:
@@ -92,6 +94,8 @@ class TimedCall:
         weight = None if self._weight is None else self._weight[0].get(self._weight[1])
         if weight is not None and weight.is_cuda:
             return weight.get_device()
+        if not _has_used_cuda():
+            return None
         for tensor in tensors_in((args, kwargs) if kwargs else args):
             if tensor.is_cuda:
                 return tensor.get_device()
