@@ -76,6 +76,29 @@ def test_a_sponsored_thread_keeps_its_timers_across_callbacks(clock, manager, mo
     assert (rows["parent",].self_ms, rows["parent", "child"].total_ms) == near((1, 2))
 
 
+def test_one_thread_keeps_its_work_for_two_sponsors_apart(manager, monkeypatch):
+    sponsors, serving = [], []
+    monkeypatch.setattr(owners, "sponsor_finders", [lambda: serving[-1]])
+
+    def open_timer(name):
+        manager.start_regular_timer(name)
+        sponsors.append(owners.current())
+
+    def serve():
+        for call in (manager.start_regular_timer, manager.stop_regular_timer):
+            for sponsor in sponsors:
+                serving.append(sponsor)
+                call("child")
+
+    open_timer("a")
+    other = threading.Thread(target=open_timer, args=["b"])
+    other.start()
+    other.join()
+    in_a_raw_thread(serve)
+    rows = manager.report().tree
+    assert [rows[name, "child"].count for name in "ab"] == [1, 1]
+
+
 def test_ended_threads_are_let_go(manager, monkeypatch):
     monkeypatch.setattr(owners, "FOREIGN_LIMIT", 4)
     monkeypatch.setattr(owners, "_foreign", {})
