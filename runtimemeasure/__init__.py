@@ -24,3 +24,12 @@ __all__ = [
 
 _follow_environment(manager)
 _follow_torch()
+
+
+def __getattr__(name: str) -> object:
+    """`runtimemeasure.pytorch` imports PyTorch, so it waits until it is asked for."""
+    if name != "pytorch":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    import importlib
+
+    return importlib.import_module("runtimemeasure.pytorch")

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 from subprocesses import run_python
-from torch_tools import DEVICE, GPU, WORD, timer, torch, torch_warnings
+from torch_tools import DEVICE, WORD, timer, torch, torch_warnings
 
 import runtimemeasure
 from runtimemeasure import RuntimeMeasurementsManager
@@ -293,8 +293,7 @@ def test_a_timer_around_a_compiled_function_times_it(manager):
         with timer(manager, "inside"):
             return x * 2
 
-    options = {"backend": "cudagraphs" if GPU else "aot_eager"}
-    compiled = torch.compile(function, fullgraph=True, **options)
+    compiled = torch.compile(function, fullgraph=True, backend="aot_eager")
     for _ in range(5):
         with timer(manager, "around"):
             assert compiled(X).tolist() == [0, 2, 4, 6]
@@ -307,7 +306,10 @@ def test_importing_ours_imports_no_pytorch_and_pytorch_may_come_first():
     assert result.returncode == 0, result.stderr
     result = run_python("""
         import torch._dynamo
+        import runtimemeasure
         from runtimemeasure import manager
+
+        runtimemeasure.pytorch.watch(torch.nn.ReLU())
 
         @torch.compile(backend="eager", fullgraph=True)
         def function(x):

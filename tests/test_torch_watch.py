@@ -367,6 +367,13 @@ def test_steps_that_are_left_out_and_a_disabled_manager_record_nothing(manager):
     assert counts_of(manager) == dict.fromkeys(MLP, 2), table_of(manager)
 
 
+def test_exporting_records_no_runs(manager):
+    watch(model := mlp().eval(), manager=manager)
+    exported = torch.export.export(model, (ones(),)).module()
+    assert counts_of(manager) == {}
+    assert_identical(exported(ones()), model(ones()))
+
+
 def test_the_graph_is_freed_without_the_garbage_collector(manager):
     watch(model := mlp(), manager=manager)
     gc.disable()

@@ -23,6 +23,7 @@ from runtimemeasure.manager import RuntimeMeasurementsManager
 SLOT = "_compiled_call_impl"
 
 _forward = Forward()
+_is_exporting = torch.compiler.is_exporting
 _has_used_cuda: Callable[[], bool] = torch.cuda.is_initialized
 _compiler_callback = torch._C._dynamo.eval_frame.get_eval_frame_callback
 
@@ -58,7 +59,7 @@ class TimedCall:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         function = self.inner or self.module._call_impl
-        if not self._recorder.on:
+        if not self._recorder.on or _is_exporting():
             return function(*args, **kwargs)
         if _compiler_callback() is not None and not self.is_root:
             note(self.manager, repr(self.name))
