@@ -68,7 +68,7 @@ def test_results_are_identical_and_the_layers_add_up_to_the_backward_pass(manage
     expected = step(copy.deepcopy(model.train()), loss_of, manager)
     watch(model, depth=depth, manager=manager)
     shares = []
-    for _ in range(5):
+    for _ in range(5 if GPU else 15):
         manager.reset()
         torch.testing.assert_close(step(model, loss_of, manager), expected, rtol=0, atol=0)
         rows = rows_of(manager)

@@ -20,8 +20,9 @@ DEVICE, WORD, BACKEND = ("cuda", "cuda", "cuda") if GPU else ("cpu", "regular", 
 
 # PyTorch's warnings about its own code are not ours to fail on.
 torch_warnings = pytest.mark.filterwarnings(
-    "ignore::DeprecationWarning", "ignore::FutureWarning",
-    "ignore:.*(cuBLAS|TensorFloat32|not a leaf Tensor):UserWarning"
+    "ignore::DeprecationWarning",
+    "ignore::FutureWarning",
+    "ignore:.*(cuBLAS|TensorFloat32|not a leaf Tensor):UserWarning",
 )
 
 
