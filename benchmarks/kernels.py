@@ -1,4 +1,4 @@
-"""What seeing every CUDA kernel adds. Each method has processes of its own, since CUPTI leaves a cost behind."""
+"""What seeing every CUDA kernel adds. CUPTI leaves a cost behind, so each method has its own processes."""
 
 import json
 import random
@@ -110,9 +110,7 @@ def main(processes=PROCESSES):
         added = {method: statistics.mean(each[method]) - untimed for method in METHODS}
         print(f"\nKernels, {work} (untimed: {untimed:.2f} us)")
         for method in METHODS:
-            print(
-                f"  {method:<24}{added[method]:>12.2f} us  (each process: {[round(us, 2) for us in each[method]]})"
-            )
+            print(f"  {method:<24}{added[method]:>12.2f} us  (each: {[round(us, 2) for us in each[method]]})")
         target("kernels / Proton", added["kernels"] / added["Proton"], 0.5 if "graph" in work else 0.8)
         target("every=16 / Proton", added["kernels, every=16"] / added["Proton"], 0.5)
         target("kernels / torch.profiler", added["kernels"] / added["torch.profiler"], 0.1)

@@ -1,13 +1,15 @@
 """Timing every command for the length of a block, and what its events say that should give."""
 
 import contextlib
+from unittest import mock
 
 import pytest
 
 
 @contextlib.contextmanager
 def timing_kernels(manager):
-    manager.configure(kernels=True)
+    with mock.patch("runtimemeasure.integrations.kernels.CUDA_LIBRARIES", ()):  # The tests import CuPy.
+        manager.configure(kernels=True)
     try:
         yield
     finally:

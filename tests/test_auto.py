@@ -385,3 +385,9 @@ def test_turning_it_off_puts_pyopencl_back(manager, context, twice):
     imported_by_name([twice(queue, (8,), None, new_buffer(context))])
     assert not queue.properties
     assert not manager.report()
+
+
+def test_a_command_added_under_its_automatic_name_counts_once_there(manager, queue, twice):
+    manager.add_cl_event("kernel:twice", twice(queue, (8,), None, new_buffer(queue.context)), queue=queue)
+    report = manager.report()
+    assert (report["kernel:twice"].count, report["kernel:twice (added)"].count) == (1, 1)

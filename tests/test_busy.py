@@ -8,6 +8,9 @@ import pytest
 from opencl_devices import cl
 from opencl_hooking import busy_as, timing_kernels
 
+from runtimemeasure import TimerWarning
+from runtimemeasure.recording.coverage import Coverage
+
 
 @pytest.fixture
 def rig(manager, opencl):
@@ -130,3 +133,55 @@ def test_there_is_none_once_c_code_can_queue_commands(manager, rig):
     assert report["before"].busy_ms == busy_as([event])
     assert math.isnan(report["library"].busy_ms)
     assert report.notices[0].startswith("test_busy took an OpenCL queue's raw handle")
+
+
+def test_a_dropped_command_leaves_the_timers_around_it_none(manager, opencl):
+    if opencl.is_simulator:
+        pytest.skip("Oclgrind stamps the events of any queue")
+    unprofiled = opencl.another(properties=0)
+    with timing_kernels(manager):
+        with manager.regular_timer("mixed"):
+            opencl.launch()
+            unprofiled.launch()
+        with manager.regular_timer("sound"):
+            event = opencl.launch()
+        with pytest.warns(TimerWarning, match="PROFILING_ENABLE"):
+            report = manager.report()
+    assert math.isnan(report["mixed"].busy_ms)
+    assert math.isnan(report.busy_ms)
+    assert report["sound"].busy_ms == busy_as([event])
+
+
+def test_pending_commands_are_waited_for_or_leave_none(manager, rig):
+    with rig.gate():
+        with manager.regular_timer("host"):
+            event = rig.launch(20)
+        report = manager.report(timeout=0)
+        assert math.isnan(report["host"].busy_ms)
+        assert math.isnan(report.busy_ms)
+    assert manager.get_timing("host").busy_ms == busy_as([event])
+
+
+def test_a_run_that_a_read_cuts_in_two_leaves_none(manager, rig):
+    with manager.regular_timer("stage"):
+        rig.launch()
+    with manager.regular_timer("stage"):
+        rig.launch()
+        assert math.isnan(manager.report(reset=True)["stage"].busy_ms)
+    assert math.isnan(manager.report()["stage"].busy_ms)
+
+
+def test_a_run_that_was_added_whole_has_none(manager, rig):
+    manager.add_cl_event("mine", rig.launch(), queue=rig.queue)
+    assert math.isnan(manager.get_timing("mine").busy_ms)
+
+
+def test_a_command_from_before_what_is_remembered_leaves_none():
+    coverage = Coverage()
+    for start in range(0, 20_000, 2):
+        coverage.add(start, start + 1)
+    coverage.add(19_990, 19_992)
+    assert (coverage.total_s, coverage.is_partial) == (10_001, False)
+    copy = coverage.copy()
+    copy.add(0, 1)
+    assert copy.is_partial

@@ -1,4 +1,4 @@
-"""Every CUDA command under the timer that was open at its launch. Without a GPU, the records are generated."""
+"""Every CUDA command under the timer open at its launch. Without a GPU, the records are generated."""
 
 import ctypes
 import math

@@ -18,7 +18,8 @@ WORK = {
     "gpt2": """
         import transformers
         model = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=4)).cuda()
-        optimizer, tokens = torch.optim.AdamW(model.parameters()), torch.randint(50_000, (8, 512), device="cuda")
+        optimizer = torch.optim.AdamW(model.parameters())
+        tokens = torch.randint(50_000, (8, 512), device="cuda")
         def work():
             loss = model(tokens, labels=tokens).loss
             with manager.regular_timer("backward"):

@@ -283,7 +283,6 @@ def test_a_stage_that_waits_for_a_real_device_is_not_called_host_bound(manager, 
     assert verdict(manager.report()) != "host_bound"
 
 
-@pytest.mark.xfail(strict=True, reason="no clock overrides is_busy, so only very short runs keep up")
 def test_a_stream_with_unfinished_work_is_known_to_be_busy():
     rig = CudaRig()
     with rig.gate():

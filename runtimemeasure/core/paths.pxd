@@ -7,7 +7,7 @@ cdef class Timer:
     cdef public Backend backend
     cdef public long long level, warmup_runs, warmups_served
     cdef public dict definition
-    cdef public bint captured, automatic, late, in_generators, interleaves, has_rules, unused
+    cdef public bint captured, automatic, added, late, in_generators, interleaves, has_rules, unused
     cdef object _tickets
     cpdef bint serve_warmup(self, long long default_runs) except -1
 

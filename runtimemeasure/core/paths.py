@@ -37,6 +37,8 @@ class Timer:
         self.captured = False
         # Whether it stands for commands or calls that the program does not time itself.
         self.automatic = False
+        # Whether it has runs that were added whole, and so had no chance to launch anything.
+        self.added = False
         # Whether its runs are learnt of only after the device has done them.
         self.late = False
         # Whether a generator has started it, and whether several have had it open at once.

@@ -21,7 +21,7 @@ cdef double _HOST_COST_S, _DEVICE_COST_S
 cdef class Recorder:
     cdef public bint enabled, sitting_out, on, quiet, skipped, fence, verbose, timeline, has_rules
     cdef public long long warmup_runs, warmup_steps
-    cdef public double due, commands_seen_from, commands_seen_until
+    cdef public double due, commands_seen_from, commands_seen_until, commands_waiting_from
     cdef public object owner, nvtx, collect, capture
     cdef public Tree tree
     cdef public Step step

@@ -62,6 +62,8 @@ class Recorder:
         self._spare: Run | None = None
         # Every command has been seen between these two times.
         self.commands_seen_from = self.commands_seen_until = math.inf
+        # Commands that were launched from this time on may still be counted.
+        self.commands_waiting_from = math.inf
         # Sentences for the report, by topic.
         self.notices: dict[str, str] = {}
         self.tree = Tree({})
@@ -476,6 +478,7 @@ class Recorder:
         if quantity is not ZERO:
             run.quantity = checks.checked_amount(quantity, "quantity", name)
         run.node = self._place(parent, name, backend)
+        run.node.timer.added = True
         run.lane, run.step, run.detailed = parent.lane, self.step, True
         run.started = run.stopped = native.now()
         self._serve_warmup(run)

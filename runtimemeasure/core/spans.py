@@ -95,7 +95,7 @@ class Span:
         return self._last_command != 0 and not self._has_own_commands
 
     def whole_ms(self) -> float | None:
-        """None until the device has passed its stop. If all its commands went to other streams, it is theirs."""
+        """None until it has finished. If all its commands went to other streams, it is theirs."""
         ms = self.clock.between(self.start, self.stop)
         if ms is None or not self._is_elsewhere():
             return ms

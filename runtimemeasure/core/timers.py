@@ -76,6 +76,9 @@ class Timers:
 
     def add_cl_event(self, name: str, event: object, *, queue: object = None, quantity: float = 0) -> None:
         """Add one run from a command's own event. Passing its queue lets reads flush it."""
+        timer = self._recorder.tree.timers.get(name) if type(name) is str else None
+        if timer is not None and timer.automatic:  # It has this command already.
+            name = f"{name} (added)"
         self._recorder.add_event(name, event, queue, quantity)
 
     # CUDA timers

@@ -5,8 +5,10 @@ from __future__ import annotations
 import atexit
 import ctypes
 import functools
+import math
 import os
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
@@ -31,7 +33,7 @@ NO_WAITS = (
     "CUDA waits are not listed, since a profiler that ran earlier keeps the part of CUPTI that sees them."
 )
 # Each profiler's module, the function that starts it, and how to ask whether it is running.
-_PROFILERS = {
+_PROFILERS: dict[str, tuple[str, str, Callable[[Any], bool]]] = {
     "torch.profiler": ("torch.autograd.profiler", "_prepare_profiler", lambda m: m._is_profiler_enabled),
     "Proton": ("triton.profiler.profile", "_check_env", lambda m: m.flags.profiling_on),
     "JAX's profiler": ("jaxlib._profiler", "ProfilerSession", lambda m: False),
@@ -130,6 +132,7 @@ class Following:
         def count_the_rest() -> None:
             collector.collect_all()
             collector.sources.remove(commands)
+            collector.recorder.commands_waiting_from = math.inf
 
         collector.lock.call(count_the_rest)
         self.session.readers.remove(commands)

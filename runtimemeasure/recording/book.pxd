@@ -73,5 +73,8 @@ cdef class Book:
     cpdef place(self, Run run, track, double began, double ms)
     @cython.locals(ledger=Ledger, run=Run, account=Account, journal=Journal)
     cpdef cover(self, Place place, double began, double ended)
+    @cython.locals(ledger=Ledger, run=Run)
+    cpdef miss(self, Place place)
 
+cdef bint _is_left_out(Run run) except -1
 cdef Coverage _covering(Coverage coverage, double began, double ended, bint is_partial)

@@ -243,7 +243,7 @@ class Book:
         if step is not None and step.measured:
             self.busy_in_steps.add(began, ended)
         for run in place.runs:
-            if run.warmup or (run.step is not None and run.step.warmup) or run.cause is not None:
+            if _is_left_out(run):
                 continue
             ledger: Ledger = run.node.ledger or self.ledger_of(run.node)
             ledger.busy = _covering(ledger.busy, began, ended, is_sampled and run.step is not step)
@@ -253,12 +253,28 @@ class Book:
         for journal in self.journals:
             journal.note_command(place, began, ended)
 
+    def miss(self, place: Place) -> None:
+        """A command has no number, so the paths around its launch have no busy time."""
+        self.busy.is_partial = True
+        self.busy_in_steps.is_partial |= place.step is not None and place.step.measured
+        for run in place.runs:
+            if not _is_left_out(run):
+                ledger: Ledger = run.node.ledger or self.ledger_of(run.node)
+                ledger.busy = Coverage() if ledger.busy is None else ledger.busy
+                ledger.busy.is_partial = True
+        for journal in self.journals:
+            journal.note_command(place, nan, nan)
+
     def place(self, run: Run, track: object, began: float, ms: float) -> None:
         """Put a counted run on the timeline."""
         if self.timeline is not None and not (run.warmup or run.repeat) and run.cause is None:
             ledger: Ledger = run.node.ledger or self.ledger_of(run.node)
             step = run.step.number if run.step is not None and run.step.measured else -1
             self.timeline.add(ledger.index, track, step, began, ms)  # type: ignore[arg-type]
+
+
+def _is_left_out(run: Run) -> bool:
+    return run.warmup or (run.step is not None and run.step.warmup) or run.cause is not None
 
 
 def _covering(coverage: Coverage | None, began: float, ended: float, is_partial: bool) -> Coverage:

@@ -19,7 +19,7 @@ def catch_up(collector: Collector, name: str | None, timeout: float | None) -> N
     # A read from a finaliser or a signal handler cannot wait for the collection that it has interrupted.
     timeout = 0 if collector.lock.call(lambda: collector.busy) else timeout
     earlier = [] if timeout == 0 else collector.lock.call(collector.pending_runs) or []
-    waiting = [run for run in earlier if name in (None, run.node.timer.name)]
+    waiting = [run for run in earlier if name in (None, run.node.timer.name) or _is_inside(run, name)]
     recorder = collector.recorder
     timer = recorder.tree.timers.get(name or "")
     # With every command seen, any timer's busy time is still to come.
@@ -44,6 +44,11 @@ def catch_up(collector: Collector, name: str | None, timeout: float | None) -> N
             f"Gave up waiting after {timeout:g} s without progress; {what}. "
             "A later read will count them, or pass a longer timeout."
         )
+
+
+def _is_inside(run: Run, name: str | None) -> bool:
+    """Whether it is a command that counts towards the busy time of `name`."""
+    return run.node.timer.automatic and name in run.node.path
 
 
 def _next_warning(collector: Collector) -> str | None:

@@ -201,6 +201,8 @@ class Collector:
             run.cause = TOO_MANY_PENDING
         if run.cause is not None:
             self.book.count([run])
+            if span.place is not None:
+                self.book.miss(span.place)
         if run.counted and not span.clock.must_hold(span.stop):
             self.finish(run)
             return
@@ -222,7 +224,7 @@ class Collector:
         bounds_step = step is not None and (ends_step or not step.device_began)
         began = 0.0
         try:
-            whole_ms = span.clock.between(span.start, span.stop)
+            whole_ms = span.whole_ms()
             if whole_ms is None or (ms := span.without_gaps_ms(span.stop, whole_ms)) is None:
                 return False
             run.ms, run.covered_ms, run.overlap_ms = ms, span.covered_ms, span.overlap_ms()
@@ -232,6 +234,8 @@ class Collector:
                 began = span.began()
         except Unreadable as error:
             run.cause, whole_ms = str(error), 0.0
+            if span.place is not None and not run.counted:
+                book.miss(span.place)
         if parent is not None and parent.span is not None and run.cause is None:
             _count_in_parent(run, parent, parent.span)
         if step is not None and run.cause is None and (parent is None or parent.step is not step):

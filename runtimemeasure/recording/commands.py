@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from _thread import get_native_id
 from collections import deque
 from collections.abc import Callable
@@ -94,6 +95,9 @@ class Commands:
             self._count_all(records, moves, until_ns)
         finally:
             self._waiting = records[self._count_until :]
+            self._collector.recorder.commands_waiting_from = (
+                self._everyone.place.time if self._moves else math.inf
+            )
         return False
 
     def _gather(self) -> Integers:

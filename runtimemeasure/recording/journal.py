@@ -113,7 +113,7 @@ class Journal:
 
     def note_command(self, place: Place, began: float, ended: float) -> None:
         page = self._page(place.step, place.time)
-        if self.size >= _KEPT_LIMIT:
+        if self.size >= _KEPT_LIMIT or began != began:
             page.missed_commands = True
             return
         page.commands.append((place, began, ended))

@@ -23,6 +23,7 @@ from runtimemeasure.recording.tally import Tally
 from runtimemeasure.results.measurement import RuntimeMeasurement, pool
 from runtimemeasure.results.report import Paced, ReadOnly, Report, SlowStep, Span, Tree
 from runtimemeasure.results.statistics import Statistics
+from runtimemeasure.results.timeline import Path
 
 
 class Reading:
@@ -35,6 +36,9 @@ class Reading:
         self._pending: dict[Run, None] = {}
         self._unfinished: dict[Ledger, list[Run]] = {}
         self._by_ledger: dict[Ledger, RuntimeMeasurement] = {}
+        # Commands that are still to be counted: the paths around them, and since when CUPTI's may be.
+        self._awaiting_commands: set[Path] = set()
+        self._commands_from = math.inf
 
     def add_pending(self, run: Run, ledger: Ledger) -> None:
         self._pending[run] = None
@@ -64,6 +68,7 @@ class Reading:
         named = dict.fromkeys([ledger.node.timer for ledger in shown] if name is None else by_timer)
         in_loop = any(run.step is not None and run.span is not None for run in self._pending)
         paths = [ledger.node.path for ledger in book.ledgers] if book.timeline and name is None else None
+        first_started = min([ledger.first_started for ledger in book.ledgers], default=now)
         # Reading the timers has filled in the slowest steps' times.
         return Report(
             by_name=ReadOnly((timer.name, by_timer[timer]) for timer in named),
@@ -75,8 +80,8 @@ class Reading:
             paced=Paced(log.paced_steps, log.paced_s * 1e3, log.paced_outside_s * 1e3),
             whole_steps=next(statistics),
             slowest_steps=tuple(SlowStep(s.number, s.ms, ReadOnly(s.times or {})) for s in log.slowest),
-            busy_ms=self._busy_ms(book.busy, min([e.first_started for e in book.ledgers], default=now), now),
-            busy_in_steps_ms=self._busy_ms(book.busy_in_steps, log.loop_started, log.ended),
+            busy_ms=self._all_busy_ms(book.busy, first_started, now),
+            busy_in_steps_ms=self._all_busy_ms(book.busy_in_steps, log.loop_started, log.ended),
             notices=tuple(self._recorder.notices.copy().values()),
             was_enabled=log.origin is not None,
             has_unsaved_workers=has_unsaved_workers(),
@@ -142,13 +147,6 @@ class Reading:
     ) -> RuntimeMeasurement:
         timer, backend = ledger.node.timer, ledger.node.backend
         sums = ledger.tally.sums(runs.total_ms, runs.count, backend is HOST)
-        busy_ms = math.nan
-        if (
-            runs.count
-            and not (timer.automatic or timer.captured)
-            and ledger.first_started >= self.book.covers_from
-        ):
-            busy_ms = self._busy_ms(ledger.busy, ledger.first_started, ledger.last_stopped)
         unfinished = self._unfinished.get(ledger, ())
         pending = len(self._pending.keys() & unfinished) if unfinished else 0
         # Python builds a dict for a call with this many keywords, so the first fields go by position.
@@ -172,16 +170,33 @@ class Reading:
             per_step=per_step,
             in_steps=in_steps.sums(per_step.total_ms, 0, backend is HOST),
             automatic=timer.automatic,
-            busy_ms=busy_ms,
+            busy_ms=self._path_busy_ms(ledger) if runs.count else math.nan,
             lags=ledger.lags,
             unsteady_ms=ledger.unsteady_ms,
         )
+
+    def _all_busy_ms(self, busy: Coverage, first: float, last: float) -> float:
+        return math.nan if self._awaiting_commands else self._busy_ms(busy, first, last)
+
+    def _path_busy_ms(self, ledger: Ledger) -> float:
+        """NaN unless it covers the same runs as the path's total."""
+        timer = ledger.node.timer
+        if (
+            timer.automatic
+            or timer.captured
+            or timer.added
+            or ledger in self._unfinished
+            or ledger.node.path in self._awaiting_commands
+            or ledger.first_started < self.book.covers_from
+        ):
+            return math.nan
+        return self._busy_ms(ledger.busy, ledger.first_started, ledger.last_stopped)
 
     def _busy_ms(self, busy: Coverage | None, first: float, last: float) -> float:
         """NaN unless every command from `first` to `last` was seen."""
         recorder = self._recorder
         was_watching = recorder.commands_seen_from <= first <= last <= recorder.commands_seen_until
-        if self.book.missed_commands or not was_watching:
+        if self.book.missed_commands or not was_watching or last > self._commands_from:
             return math.nan
         return 0.0 if busy is None else math.nan if busy.is_partial else busy.total_s * 1e3
 
@@ -215,6 +230,10 @@ class Snapshot(Reading):
         for run in dict.fromkeys((*open_runs, *self._pending)):
             if name in (None, run.node.timer.name) and not run.counted:
                 self._unfinished.setdefault(self.book.ledger_of(run.node), []).append(run)
+
+        for place in {run.span.place for run in collector.pending_runs() if run.span and run.span.place}:
+            self._awaiting_commands |= {(), *(run.node.path for run in place.runs)}
+        self._commands_from = collector.recorder.commands_waiting_from
 
     def _settled_steps(self, timer: Timer) -> tuple[int, int]:
         collector = self._collector

@@ -1,7 +1,7 @@
 """CUPTI's activity records on the simulation, in the layouts of its version 13.0.
 
-As in the real one, a record takes its place in its thread's buffer at the launch, and a plain flush keeps back
-a whole buffer while one record in it is unfinished.
+As in the real one, a record takes its place in its thread's buffer at the launch, and a plain flush keeps
+back a whole buffer while one record in it is unfinished.
 """
 
 import contextlib

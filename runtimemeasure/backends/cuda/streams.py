@@ -65,4 +65,4 @@ def current_of_torch(device: int) -> int:
     ):
         # The public torch.cuda.current_stream() takes thirty times as long.
         _of_torch = _modules["torch._C"]._cuda_getCurrentRawStream
-    return 0 if _of_torch is None else _of_torch(device)  # type: ignore[no-any-return]
+    return 0 if _of_torch is None else _of_torch(device)

@@ -18,8 +18,6 @@ if TYPE_CHECKING:  # Cython reads these too.
     from cython.cimports.libc.stdlib import free, malloc
     from cython.cimports.runtimemeasure.backends.cupti import signatures
 
-    _loans: Any
-    _calls: Any
 
 # The columns of a record. `DETAIL` is a kernel's name, a copy's direction, a fill's value or a call's name.
 # `SIZE` is a copy's bytes, or tells apart kernels of one name.
@@ -36,7 +34,10 @@ _loans_used = 0
 _ever_lent = 0
 _MOST_CALLS = 8192
 _calls_logged = _calls_lost = 0
+# C memory, which the .pxd declares.
 _lock: Any
+_loans: Any
+_calls: Any
 
 
 def _thread() -> int:

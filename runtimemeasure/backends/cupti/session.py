@@ -1,8 +1,8 @@
 """The process's one use of CUPTI, which any number of managers read.
 
-Records say nothing of when a command was launched, and those that would cost more than all the rest. But their
-correlation ids rise in the order of the launches. So each move launches a marker: a fill of one word, on a
-stream of its own, whose id divides the commands before it from those after.
+Records say nothing of when a command was launched, and those that would cost more than all the rest. But
+their correlation ids rise in the order of the launches. So each move launches a marker: a fill of one word,
+on a stream of its own, whose id divides the commands before it from those after.
 """
 
 from __future__ import annotations
@@ -157,7 +157,7 @@ class Session:
         for number, correlation in records[is_marker][:, [DETAIL, CORRELATION]].tolist():
             if marker := self._markers.pop(number, None):
                 marker.correlation = correlation
-        return records[~is_marker]
+        return records.compress(~is_marker, axis=0)
 
     def has_failed(self) -> bool:
         return any(not context.is_gone() and context.has_failed() for context in list(self._marking))
@@ -189,7 +189,7 @@ class Session:
             self._cupti.status_of("ActivityDisable", kind)
 
     def _can_detach(self) -> bool:
-        """Detaching crashes a launch that is under way in another thread, and any graph that CUPTI has seen."""
+        """Detaching crashes a launch under way in another thread, and any graph that CUPTI has seen."""
         global _own_graphs
         others = {
             thread.native_id for thread in threading.enumerate() if not thread.name.startswith("Dummy-")
