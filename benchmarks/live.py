@@ -16,15 +16,19 @@ def loop(manager, steps):
 
 
 def intervals():
-    """The least of many turns, since each is short."""
-    print("\nIntervals of 100 names, with the listener's share of each run")
+    """The least of many turns, since each is short. A listener that never calls shows what its runs cost."""
+    print("\nIntervals of 100 names")
     for steps in (1, 10, 100):
-        alone, heard, reports = enabled_manager(), enabled_manager(), []
-        with heard.on_interval(lambda report, reports=reports: reports.append(len(report)), steps=steps):
-            turns = [[seconds(loop, manager, steps) for manager in (alone, heard)] for _ in range(300)]
-        assert reports == [len(NAMES)] * len(turns)
-        without, with_it = map(min, zip(*turns, strict=True))
-        target(f"ms added to the loop, for {steps} steps", (with_it - without) * 1e3, 2)
+        managers, sizes = [enabled_manager() for _ in range(3)], []
+        with (
+            managers[1].on_interval(len, steps=10**9),
+            managers[2].on_interval(lambda report, sizes=sizes: sizes.append(len(report)), steps=steps),
+        ):
+            turns = [[seconds(loop, manager, steps) for manager in managers] for _ in range(300)]
+        assert sizes == [len(NAMES)] * len(turns)
+        alone, listening, calling = map(min, zip(*turns, strict=True))
+        target(f"ms for the report and the call, every {steps} steps", (calling - listening) * 1e3, 2)
+        print(f"       with its {steps * len(NAMES):,} runs: {(calling - alone) * 1e3:.2f} ms")
 
 
 def scrapes():

@@ -1,6 +1,8 @@
 """Callbacks with what has finished since the last one."""
 
+import functools
 import gc
+import itertools
 import math
 import threading
 import tracemalloc
@@ -8,6 +10,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from figures import assert_describes, near, spend
+from interleaving import ctrl_c, run_with_break_in
 from rigs import enabled_manager
 from simulated_queue import simulated  # noqa: F401
 from subprocesses import run_python
@@ -265,6 +268,30 @@ def test_ctrl_c_in_a_callback_reaches_the_program_and_repeats_nothing(clock, man
             train([1, 2])
         train([3])
     assert totals == near([1, 3])
+
+
+@pytest.mark.filterwarnings("ignore::runtimemeasure.TimerWarning")
+def test_wherever_ctrl_c_lands_later_intervals_are_right(clock):
+    def train(manager, ms, count):
+        for _ in manager.steps(range(count)):
+            spend(manager, clock, "a", ms)
+            spend(manager, clock, "a", ms)
+
+    for point in itertools.count():
+        manager, reports = enabled_manager(), []
+        with manager.on_interval(reports.append, steps=2):
+            train(manager, 1, 1)
+            try:
+                run_with_break_in(point, functools.partial(train, manager, 1, 1), ctrl_c)
+                break
+            except KeyboardInterrupt:
+                train(manager, 1, 3)
+                train(manager, 3, 4)
+        assert {round(ms) for report in reports for ms in (report["a"].min_ms, report["a"].max_ms)} == {1, 3}
+        last = [report for report in reports if report.steps_seen == 2][-1]
+        assert_describes(last["a"].per_step, [6, 6])
+        assert_describes(last.whole_steps, [6, 6])
+    assert point > 20
 
 
 def test_no_other_thread_makes_the_call(clock, manager, gpu):
