@@ -3,6 +3,7 @@
 import os
 import runpy
 import sysconfig
+import zlib
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -49,8 +50,11 @@ class OptionalBuild(build_ext):
         probe.parent.mkdir(parents=True, exist_ok=True)
         probe.write_text("#include <Python.h>\n")
         self.compiler.compile([str(probe)], output_dir=self.build_temp)
+        # Cython does not notice every declaration that a module depends on, so each set has its own folder.
+        declared = zlib.crc32(b"".join(path.read_bytes() for path in DECLARATIONS))
+        folder = f"{self.build_temp}/{declared:08x}"
         translated = cythonize(
-            list(map(str, SOURCES)), build_dir=self.build_temp, compiler_directives=DIRECTIVES
+            list(map(str, SOURCES)), build_dir=folder, compiler_directives=DIRECTIVES, quiet=True
         )
         sources = {extension.name: extension.sources for extension in translated}
         for extension in self.extensions:

@@ -285,10 +285,12 @@ class RuntimeMeasurementsManager(Timers):
 
     # Reading
 
-    def _read(self, timeout: float | None, name: str | None, reset: bool = False) -> Report:
+    def _read(
+        self, timeout: float | None, name: str | None, reset: bool = False, warns: bool = True
+    ) -> Report:
         collector = self._collector
         # Warnings come first, so that one raised as an error loses nothing to a reset.
-        catch_up(collector, name, checked_timeout(timeout))
+        catch_up(collector, name, checked_timeout(timeout), warns)
         handed_over = None
 
         def snapshot() -> Report:
@@ -307,6 +309,10 @@ class RuntimeMeasurementsManager(Timers):
             if (book := handed_over) is not None:  # The report never reached its caller.
                 collector.lock.call(lambda: resetting.turn_to(collector, book))
             raise
+
+    def _report_quietly(self, timeout: float | None = DEFAULT_TIMEOUT_S) -> Report:
+        """For saving. The report names its dropped and pending runs, and the warnings stay the program's."""
+        return self._read(timeout, None, warns=False)
 
     def _with_header(self, report: Report) -> Report:
         header = {"user_metadata": ReadOnly(self._metadata), "machine": ReadOnly(machine.describe())}

@@ -22,6 +22,7 @@ cdef class QueueClock(EventClock):
     cpdef object mark(self)
     @cython.locals(latest=tuple)
     cpdef double host_time(self, start, stop, double queued_at) except? -1
+    cpdef flush(self)
     cpdef bint ran(self, event) except -1
 
 cdef QueueClock _queue_clock(queue)

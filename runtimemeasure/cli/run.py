@@ -10,12 +10,11 @@ from contextlib import suppress
 from runtimemeasure.cli import program
 from runtimemeasure.cli.auto import import_in_children
 from runtimemeasure.cli.errors import fail, plain_errors
-from runtimemeasure.errors import without_warnings
 from runtimemeasure.formats.files import check_can_save
 from runtimemeasure.formats.text import print_report
 from runtimemeasure.manager import manager
 from runtimemeasure.processes.autosave import KERNELS_VARIABLE, save_at_exit
-from runtimemeasure.processes.ending import last_report
+from runtimemeasure.processes.ending import last_report, saved_reports
 from runtimemeasure.processes.identity import has_output
 
 
@@ -54,11 +53,10 @@ def _finish(pid: int) -> None:
 
 
 def _print_table() -> None:
-    with without_warnings():
-        try:
-            report = last_report(manager)
-        except KeyboardInterrupt:
-            report = manager.report(timeout=0)
+    try:
+        report = saved_reports.get(manager) or last_report(manager)
+    except KeyboardInterrupt:
+        report = manager._report_quietly(0)
     # The program may have closed or replaced either stream.
     with suppress(AttributeError, OSError, ValueError):
         sys.stdout.flush()

@@ -140,7 +140,7 @@ class Recorder:
         return run
 
     def recycle(self, runs: list[Run]) -> None:
-        """Keep the counted host runs that only the list refers to."""
+        """Keep the counted runs that only the list refers to."""
         self._spare = None
         if len(runs) > _MOST_SPARES:
             return
@@ -474,7 +474,8 @@ class Recorder:
         return None if lane.pauses else lane.innermost()
 
     def _whole_run(self, parent: Run, name: str, backend: Backend, quantity: float) -> Run:
-        run = Run()
+        run = self.new_run()
+        run.counted, run.covered_ms, run.below = False, 0.0, None  # type: ignore[assignment]
         if quantity is not ZERO:
             run.quantity = checks.checked_amount(quantity, "quantity", name)
         run.node = self._place(parent, name, backend)

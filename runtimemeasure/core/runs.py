@@ -57,14 +57,14 @@ class Run:
     doubted: bool  # A stop from elsewhere was ignored, and may have been meant for it.
 
     def clear(self) -> None:
-        """Make a counted host run as good as new, apart from what every start sets."""
+        """Make a counted run as good as new, apart from what every start sets."""
         self.below = self.parent = self.step = None  # type: ignore[assignment]
-        self.scoped = self.held = self.detailed = self.numbered = self.warmup = False
+        self.scoped = self.held = self.taken = self.detailed = self.numbered = self.warmup = False
         self.stranded = self.contested = self.doubted = self.repeat = False
         self.extra_calls = self.quantity = self.paused_at = self.paused_s = self.overlap_ms = (
             self.warmup_ms
         ) = 0.0
-        self.last_move = 0
+        self.host_ms, self.last_move = 0.0, 0
 
     def is_reusable(self) -> bool:
         return not self.detailed or (self.cause is None and self.frame is None and self.detour is None)

@@ -53,7 +53,8 @@ class Span:
             self.start = self.clock.mark()
 
     def close(self, fence: bool) -> None:
-        self.was_busy = self.probed and self.clock.is_busy()
+        if self.probed:
+            self.was_busy = self.clock.is_busy()
         self.stop = self.clock.mark()
         if fence:
             wait_for(self.clock, self.stop, DEFAULT_TIMEOUT_S)

@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Protocol
 
 from runtimemeasure.backends.waiting import DEFAULT_TIMEOUT_S
-from runtimemeasure.errors import without_warnings
 from runtimemeasure.native import real_time
 from runtimemeasure.results.report import Report
 
@@ -20,23 +19,24 @@ _WAITING = (
 
 # The handles of the user events that the program has yet to set. Once it has ended, it never will.
 closed_gates: set[int] = set()
+# What each manager saved as it ended. A later read would count the saving as the program's time.
+saved_reports: dict[object, Report] = {}
 
 
 class Source(Protocol):
-    def report(self, *, timeout: float | None = ...) -> Report: ...
+    def _report_quietly(self, timeout: float | None = ...) -> Report: ...
 
 
 def last_report(source: Source) -> Report:
     """Wait for the devices: hardly at all if their work may never start, and never for long in silence."""
-    with without_warnings():
-        if closed_gates:
-            return source.report(timeout=_GATED_S)
-        began = real_time.perf_counter()
-        report = source.report(timeout=_SILENT_S)
-        if real_time.perf_counter() - began < _SILENT_S:
-            return report
-        if any(measurement.pending for measurement in report.values()):
-            with suppress(Exception):  # Standard error may be gone.
-                sys.stderr.write(_WAITING)
-                sys.stderr.flush()
-        return source.report()
+    if closed_gates:
+        return source._report_quietly(_GATED_S)
+    began = real_time.perf_counter()
+    report = source._report_quietly(_SILENT_S)
+    if real_time.perf_counter() - began < _SILENT_S:
+        return report
+    if any(measurement.pending for measurement in report.values()):
+        with suppress(Exception):  # Standard error may be gone.
+            sys.stderr.write(_WAITING)
+            sys.stderr.flush()
+    return source._report_quietly()

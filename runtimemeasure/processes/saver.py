@@ -7,10 +7,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from runtimemeasure.errors import TimerError, TimerWarning, without_warnings
+from runtimemeasure.errors import TimerError
 from runtimemeasure.escaping import printable
 from runtimemeasure.processes import identity, native
-from runtimemeasure.processes.ending import Source, last_report
+from runtimemeasure.processes.ending import Source, last_report, saved_reports
 from runtimemeasure.processes.naming import OwnFile
 from runtimemeasure.results.report import Report
 
@@ -51,18 +51,16 @@ class Saver:
     def save(self, *, last: bool) -> None:
         """Save what has finished, without waiting for a device."""
         with failing_in_one_line(_NOT_SAVED):
-            self._write(self._read_at_once(), last)
+            self._write(self._source._report_quietly(0), last)
 
     def save_in_haste(self) -> None:
         """Save at once, in case no time is left, and again once the devices have finished or stalled."""
         with failing_in_one_line(_NOT_SAVED):
-            report = self._read_at_once()
+            report = self._source._report_quietly(0)
             is_whole = not any(m.pending for m in report.values())
             self._write(report, last=is_whole)
             if not is_whole:
-                with without_warnings():
-                    report = self._source.report(timeout=_DEVICE_TIMEOUT_IN_HASTE_S)
-                self._write(report, last=True)
+                self._write(self._source._report_quietly(_DEVICE_TIMEOUT_IN_HASTE_S), last=True)
 
     def finish(self, wait: bool) -> None:
         """The last save of a process that ends by itself. Ctrl-C cuts the wait for the devices short."""
@@ -70,7 +68,8 @@ class Saver:
         try:
             with suppress(KeyboardInterrupt), failing_in_one_line(_NOT_SAVED):
                 if wait and not self.is_closed:
-                    self._write(last_report(self._source), last=True)
+                    saved_reports[self._source] = report = last_report(self._source)
+                    self._write(report, last=True)
             if not self.is_closed:
                 self.save(last=True)
         finally:
@@ -80,13 +79,6 @@ class Saver:
         self.is_closed = True
         for file in list(self._files.values()):
             file.release()
-
-    def _read_at_once(self) -> Report:
-        # The warning filters are shared with the running program, so they are left alone.
-        # A warning that they make an error is not raised twice.
-        while True:
-            with suppress(TimerWarning):
-                return self._source.report(timeout=0)
 
     def _write(self, report: Report, last: bool) -> None:
         is_locked = self._writing.acquire(timeout=_LONGEST_WRITE_S)

@@ -2,13 +2,34 @@ cimport cython
 from runtimemeasure.backends.clock cimport Clock
 from runtimemeasure.core.runs cimport Run
 
+cdef Py_ssize_t _MOST_RUNS, _MOST_MISSES, _SUSPECT_BACKLOG
+
+cdef class Reader:
+    cdef bint read(self, Run run, bint ends_step) except -1
+
+@cython.final
+cdef class Backlog:
+    cdef readonly Clock clock
+    cdef readonly list runs
+    cdef readonly Py_ssize_t first
+    cdef Py_ssize_t size(self) except -1
+    cdef trim(self)
+
 @cython.final
 cdef class Backlogs:
-    cdef object _read, _by_clock
+    cdef dict _by_clock
     cdef readonly Py_ssize_t size
+    @cython.locals(backlog=Backlog)
     cdef add(self, Run run, Clock clock)
-    cdef bint drain(self, bint everything, Run newest) except -1
+    @cython.locals(backlog=Backlog, allowance=Py_ssize_t, misses=Py_ssize_t)
+    cdef bint drain(self, Reader reader, bint everything, Run newest) except -1
+    @cython.locals(backlog=Backlog)
+    cdef _drain_abreast(self, Reader reader)
     @cython.locals(run=Run, following=Run)
-    cdef Py_ssize_t _drain(self, Clock clock, backlog, Py_ssize_t allowance, Run newest, bint thorough) except -1
+    cdef Py_ssize_t _drain(
+        self, Reader reader, Backlog backlog, Py_ssize_t allowance, Run newest, bint thorough
+    ) except -1
+    @cython.locals(backlog=Backlog)
+    cpdef remove(self, is_unwanted)
 
 cdef bint _can_be_overtaken(Run run) except -1

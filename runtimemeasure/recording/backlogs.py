@@ -5,8 +5,6 @@ In that order a child comes before its parent, whose self time it is taken from.
 
 from __future__ import annotations
 
-import contextlib
-from collections import OrderedDict, deque
 from collections.abc import Callable
 
 from runtimemeasure.backends.clock import Clock, Unreadable
@@ -20,87 +18,111 @@ _SUSPECT_BACKLOG = 2048
 _MOST_ABREAST = 256
 
 
+class Reader:
+    def read(self, run: Run, ends_step: bool) -> bool:
+        """Say whether it is done with a run, which may be the last here of its step."""
+        raise NotImplementedError
+
+
+class Backlog:
+    """A queue. Compiled code is several times quicker with a list than with a deque."""
+
+    def __init__(self, clock: Clock) -> None:
+        self.clock = clock
+        self.runs: list[Run] = []
+        self.first = 0
+
+    def size(self) -> int:
+        return len(self.runs) - self.first
+
+    def trim(self) -> None:
+        if self.first * 4 >= len(self.runs):
+            self.runs, self.first = self.runs[self.first :], 0
+
+
 class Backlogs:
-    def __init__(self, read: Callable[[Run, bool], bool]) -> None:
-        """`read` takes a run and whether it is its step's last here, and says whether it is done with it."""
-        self._read = read
-        self._by_clock: OrderedDict[Clock, deque[Run]] = OrderedDict()
+    def __init__(self) -> None:
+        # The one that was read longest ago comes first.
+        self._by_clock: dict[Clock, Backlog] = {}
         self.size = 0
 
     def add(self, run: Run, clock: Clock) -> None:
         backlog = self._by_clock.get(clock)
         if backlog is None:
-            backlog = self._by_clock[clock] = deque()
+            backlog = self._by_clock[clock] = Backlog(clock)
         self.size += 1
-        backlog.append(run)
+        backlog.runs.append(run)
 
     def runs(self) -> list[Run]:
-        return [run for backlog in self._by_clock.values() for run in backlog]
+        return [run for backlog in self._by_clock.values() for run in backlog.runs[backlog.first :]]
 
-    def drain(self, everything: bool, newest: Run | None) -> bool:
+    def drain(self, reader: Reader, everything: bool, newest: Run | None) -> bool:
         """Read all the finished runs, or a bounded number. Return whether that bound was reached."""
         if not self._by_clock:
             return False
         if everything and self.size > _SUSPECT_BACKLOG and len(self._by_clock) <= _MOST_ABREAST:
-            self._drain_abreast()
+            self._drain_abreast(reader)
         allowance, misses = _MOST_RUNS, 0
-        for clock, backlog in list(self._by_clock.items()):
-            self._by_clock.move_to_end(clock)
+        for backlog in list(self._by_clock.values()):
             allowance = self._drain(
-                clock, backlog, len(backlog) if everything else allowance, newest, everything
+                reader, backlog, backlog.size() if everything else allowance, newest, everything
             )
-            if backlog:
-                misses += 1
-            else:
-                del self._by_clock[clock]
+            backlog.trim()
+            try:
+                del self._by_clock[backlog.clock]
+            finally:
+                if backlog.runs:
+                    self._by_clock[backlog.clock], misses = backlog, misses + 1
             if not everything and (not allowance or misses == _MOST_MISSES):
                 return not allowance
         return False
 
-    def _drain_abreast(self) -> None:
+    def _drain_abreast(self, reader: Reader) -> None:
         """Read long backlogs roughly in their devices' order, since busy time remembers only so far back."""
-        backlogs = dict(self._by_clock)
+        backlogs = list(self._by_clock.values())
         while len(backlogs) > 1:
-            clock = min(backlogs, key=_placed_until)
-            if self._drain(clock, backlogs[clock], _MOST_RUNS, None, False):
-                del backlogs[clock]
+            backlog = min(backlogs, key=_placed_until)
+            if self._drain(reader, backlog, _MOST_RUNS, None, False):
+                backlogs.remove(backlog)
 
     def _drain(
-        self, clock: Clock, backlog: deque[Run], allowance: int, newest: Run | None, thorough: bool
+        self, reader: Reader, backlog: Backlog, allowance: int, newest: Run | None, thorough: bool
     ) -> int:
         """Return what is left of the allowance."""
-        flushed = False
-        while allowance and backlog:
-            run = backlog[0]
+        flushed, runs = False, backlog.runs
+        while allowance and backlog.first < len(runs):
+            run = runs[backlog.first]
             if run is newest:
                 break
             allowance -= 1
-            following = backlog[1] if run.step is not None and len(backlog) > 1 else None
-            if self._read(run, following is None or following.step is not run.step):
-                self.size -= 1
-                backlog.popleft()
+            following = runs[backlog.first + 1] if backlog.first + 1 < len(runs) else None
+            if reader.read(run, following is None or following.step is not run.step):
+                self.size, backlog.first = self.size - 1, backlog.first + 1
                 continue
             if not flushed:
                 flushed = True
-                with contextlib.suppress(Unreadable):
-                    clock.flush()
-            if not (_can_be_overtaken(run) and (thorough or len(backlog) > _SUSPECT_BACKLOG)):
+                try:  # noqa: SIM105
+                    backlog.clock.flush()
+                except Unreadable:
+                    pass
+            if not (_can_be_overtaken(run) and (thorough or backlog.size() > _SUSPECT_BACKLOG)):
                 break
-            backlog.rotate(-1)
+            backlog.first += 1
+            runs.append(run)
             if not thorough:
                 break
         return allowance
 
     def remove(self, is_unwanted: Callable[[Run], bool]) -> None:
-        for clock, backlog in list(self._by_clock.items()):
-            kept = deque([run for run in backlog if not is_unwanted(run)])
-            self._by_clock[clock], self.size = kept, self.size - len(backlog) + len(kept)
+        for backlog in list(self._by_clock.values()):
+            kept = [run for run in backlog.runs[backlog.first :] if not is_unwanted(run)]
+            self.size, backlog.runs, backlog.first = self.size - backlog.size() + len(kept), kept, 0
             if not kept:
-                del self._by_clock[clock]
+                del self._by_clock[backlog.clock]
 
 
-def _placed_until(clock: Clock) -> float:
-    return getattr(clock, "placed_until", 0.0)
+def _placed_until(backlog: Backlog) -> float:
+    return getattr(backlog.clock, "placed_until", 0.0)
 
 
 def _can_be_overtaken(run: Run) -> bool:

@@ -13,7 +13,7 @@ from runtimemeasure.recording.collector import Collector
 _WARNED_LIMIT = 10_000
 
 
-def catch_up(collector: Collector, name: str | None, timeout: float | None) -> None:
+def catch_up(collector: Collector, name: str | None, timeout: float | None, warns: bool) -> None:
     """Collect the runs of `name`, or of all, and warn of those that were dropped or have not finished."""
     collector.collect_all()
     # A read from a finaliser or a signal handler cannot wait for the collection that it has interrupted.
@@ -30,9 +30,9 @@ def catch_up(collector: Collector, name: str | None, timeout: float | None) -> N
         else 0
     )
     done = timeout == 0 or _wait(collector, move, waiting, earlier, timeout)
-    while (warning := collector.lock.call(lambda: _next_warning(collector))) is not None:
+    while warns and (warning := collector.lock.call(lambda: _next_warning(collector))) is not None:
         warn(warning)
-    if not done:
+    if warns and not done:
         left = [run.node.timer.name for run in waiting]
         names = ", ".join(map(repr, list(dict.fromkeys(left))[:5]))
         what = (

@@ -3,7 +3,7 @@ from runtimemeasure cimport native
 from runtimemeasure.core.recorder cimport Recorder
 from runtimemeasure.core.runs cimport Run, Step
 from runtimemeasure.core.spans cimport Span
-from runtimemeasure.recording.backlogs cimport Backlogs
+from runtimemeasure.recording.backlogs cimport Backlogs, Reader
 from runtimemeasure.recording.book cimport Book
 from runtimemeasure.recording.journal cimport Journal
 from runtimemeasure.recording.listener cimport Listener
@@ -11,10 +11,10 @@ from runtimemeasure.recording.pacing cimport Pace
 
 cdef bint IS_COMPILED
 cdef object CUDA
-cdef double inf
+cdef double inf, _EVERY_S, _MANY_LANES
+cdef Py_ssize_t _MOST_SPENT
 
-@cython.final
-cdef class Collector:
+cdef class Collector(Reader):
     cdef readonly Recorder recorder
     cdef readonly object lock
     cdef public Book book
@@ -26,6 +26,7 @@ cdef class Collector:
     cdef public bint busy
     cdef readonly Pace pace
     cdef double _settled
+    cdef list _spent
     cpdef collect_some(self, Run newest)
     @cython.locals(listener=Listener)
     cpdef _collect(self, bint everything, Run newest)
@@ -38,7 +39,7 @@ cdef class Collector:
     cpdef hold(self, Run run)
     cpdef let_go(self, Run run)
     cdef _take(self, Run run)
-    cpdef bint _read(self, Run run, bint ends_step) except -1
+    cdef bint read(self, Run run, bint ends_step) except -1
     cpdef finish(self, Run run)
     cdef _log(self, Step step)
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
+from functools import partial
 from math import inf
 from typing import Protocol
 
@@ -15,7 +15,7 @@ from runtimemeasure.core.runs import Run, Step
 from runtimemeasure.core.spans import Span
 from runtimemeasure.locking import Lock
 from runtimemeasure.native import IS_COMPILED
-from runtimemeasure.recording.backlogs import Backlogs
+from runtimemeasure.recording.backlogs import Backlogs, Reader
 from runtimemeasure.recording.book import Book
 from runtimemeasure.recording.listener import Listener
 from runtimemeasure.recording.pacing import Pace
@@ -30,6 +30,7 @@ _EVERY_S = 0.01
 # A collection may look at every lane, so with more than this many it comes less often.
 _MANY_LANES = 256
 _SHARE_AFTER_NEW_PATHS = 0.125
+_MOST_SPENT = 128
 
 
 class Source(Protocol):
@@ -42,7 +43,7 @@ class Source(Protocol):
         """Count all that it has, or a batch. Say whether more is waiting."""
 
 
-class Collector:
+class Collector(Reader):
     """Everything here belongs to the holder of `lock`. A timer call never waits for it."""
 
     def __init__(self, recorder: Recorder) -> None:
@@ -50,12 +51,13 @@ class Collector:
         self.lock = Lock()
         self.book = Book(recorder.tree, StepLog(None), 0, 0)
         self.pace = Pace()
-        self.backlogs = Backlogs(self._read)
+        self.backlogs = Backlogs()
         self.sources: list[Source] = []
         self.listeners: list[Listener] = []
         # Each is called when a timer's stop has collected, and let go of the lock.
         self.after_stop: tuple[Callable[[], object], ...] = ()
         self._settled = inf
+        self._spent: list[Run] = []  # Device runs that are done with.
         # The steps that some name's sum is held back in.
         self.held_steps: dict[Step, None] = {}
         # The serial of the latest step whose runs have all been taken, and how many up to it were measured.
@@ -70,7 +72,7 @@ class Collector:
         period_s = 0.0 if recorder.verbose else _EVERY_S * max(1.0, len(recorder.lanes.all) / _MANY_LANES)
         recorder.due = native.now() + period_s
         paths = len(self.book.ledgers)
-        self.lock.call(functools.partial(self._collect, False, newest), False)
+        self.lock.call(partial(self._collect, False, newest), False)
         if len(self.book.ledgers) > paths:  # A path's first run is slow to count, and more may follow.
             recorder.due -= period_s * (1 - _SHARE_AFTER_NEW_PATHS)
         # A run that is dropped may be in the middle of another's start, and a step's run has no node.
@@ -79,7 +81,7 @@ class Collector:
                 call()
 
     def collect_all(self) -> None:
-        self.lock.call(functools.partial(self._collect, True, None))
+        self.lock.call(partial(self._collect, True, None))
 
     def _collect(self, everything: bool, newest: Run | None) -> None:
         if self.busy:
@@ -92,7 +94,7 @@ class Collector:
                 behind |= source.collect(everything)
                 settled = min(settled, source.settled)
             self._settled = settled
-            if self.backlogs.drain(everything, newest) or behind:
+            if self.backlogs.drain(self, everything, newest) or behind:
                 self.recorder.due = 0.0
             self.pace.advance(self.book.log, settled)
             self.book.late_closed = self.pace.closed
@@ -140,6 +142,8 @@ class Collector:
                 began = run.started - run.paused_s
                 self.book.place(run, run.lane.track, began, (run.stopped - began) * 1e3)
         if IS_COMPILED:
+            runs += self._spent
+            self._spent = []
             recorder.recycle(runs)
         for step in steps:
             if step.serial > self.closed:
@@ -190,7 +194,7 @@ class Collector:
             return
         self.hold(run)
         run.host_ms = run.ms
-        if run.step is None:
+        if run.step is None and (self.closed or self.recorder.ended_steps):
             self.pace.between_steps.append(run.stopped)
         if parent is not None and (parent.span is None or parent.span.clock is not span.clock):
             run.parent = None
@@ -211,7 +215,7 @@ class Collector:
         if run.step is not None:
             run.step.pending += 1
 
-    def _read(self, run: Run, ends_step: bool) -> bool:
+    def read(self, run: Run, ends_step: bool) -> bool:
         """Count or drop a run if its device is done with it, and say whether it was."""
         span, parent, book = run.span, run.parent, self.book
         if span is None:
@@ -275,6 +279,8 @@ class Collector:
             if run.taken and run.step is not None:
                 run.step.pending -= 1
             span.release()
+            if IS_COMPILED and len(self._spent) < _MOST_SPENT:
+                self._spent.append(run)
 
     def _log(self, step: Step) -> None:
         book = self.book

@@ -3,7 +3,7 @@ from runtimemeasure.backends.cuda.signatures cimport Exchanging, Recording
 
 @cython.final
 cdef class Function:
-    cdef readonly object call
+    cdef readonly object call, call_as_is
     cdef readonly size_t address
 
 cdef Function _RECORD, _ELAPSED, _EXCHANGE_MODE, _QUERY

@@ -30,6 +30,7 @@ if TYPE_CHECKING:  # Cython reads this too.
 NOT_INITIALISED, NOT_READY = 3, 600
 _RELAXED = 2
 _NAN = math.nan
+_Word, _Answer, _Milliseconds = ctypes.c_void_p, ctypes.c_size_t * 1, ctypes.c_float * 1
 _NO_DEVICE = "No CUDA device can be used (%s). It takes NVIDIA's driver for CUDA 12 or later."
 
 
@@ -45,7 +46,7 @@ class Function:
     """Each argument is passed as one machine word, which suits handles, pointers and whole numbers alike."""
 
     def __init__(self, name: str, arguments: int, library: Any = None) -> None:
-        self.call = (library or _library)[name]
+        self.call, self.call_as_is = (library or _library)[name], (library or _library)[name]
         self.call.argtypes = [ctypes.c_void_p] * arguments
         self.address = ctypes.cast(self.call, ctypes.c_void_p).value or 0
 
@@ -113,8 +114,13 @@ def _unless_failed(status: int, ms: float) -> float:
 
 
 def _ask_by_ctypes(function: Function, handle: int) -> int:
-    answer = ctypes.c_size_t()
-    return -function.call(handle, ctypes.byref(answer)) or answer.value
+    answer = _Answer()
+    return -function.call_as_is(_Word(handle) if handle else None, answer) or answer[0]
+
+
+def _record_by_ctypes(event: int, stream: int) -> None:
+    if status := _RECORD.call_as_is(_Word(event), _Word(stream) if stream else None):
+        raise CudaError(status)
 
 
 def _is_busy_by_ctypes(stream: int) -> bool:
@@ -123,8 +129,8 @@ def _is_busy_by_ctypes(stream: int) -> bool:
 
 
 def _elapsed_by_ctypes(start: int, stop: int) -> float:
-    ms = ctypes.c_float()
-    return _unless_failed(_ELAPSED.call(ctypes.byref(ms), start, stop), ms.value)
+    ms = _Milliseconds()
+    return _unless_failed(_ELAPSED.call_as_is(ms, _Word(start), _Word(stop)), ms[0])
 
 
 def initialise() -> None:
@@ -151,5 +157,5 @@ if not IS_COMPILED:
         ask=_ask_by_ctypes,
         is_busy=_is_busy_by_ctypes,
         elapsed_ms=_elapsed_by_ctypes,
-        record=lambda *a: call("cuEventRecord", *a),
+        record=_record_by_ctypes,
     )
