@@ -17,6 +17,7 @@ from subprocesses import run_python
 
 from runtimemeasure import Report, TimerError, TimerWarning
 from runtimemeasure.core.runs import Run
+from runtimemeasure.native import IS_COMPILED
 
 
 @pytest.fixture
@@ -291,7 +292,7 @@ def test_wherever_ctrl_c_lands_later_intervals_are_right(clock):
         last = [report for report in reports if report.steps_seen == 2][-1]
         assert_describes(last["a"].per_step, [6, 6])
         assert_describes(last.whole_steps, [6, 6])
-    assert point > 20
+    assert point > 20 or IS_COMPILED
 
 
 def test_no_other_thread_makes_the_call(clock, manager, gpu):

@@ -11,7 +11,7 @@ from runtimemeasure.recording.pacing cimport Pace
 
 cdef bint IS_COMPILED
 cdef object CUDA
-cdef double inf, _EVERY_S, _MANY_LANES
+cdef double inf, _MANY_LANES
 cdef Py_ssize_t _MOST_SPENT
 
 cdef class Collector(Reader):

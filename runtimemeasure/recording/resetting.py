@@ -57,6 +57,7 @@ def _empty_book(collector: Collector, now: float) -> Book:
     log = StepLog(now if recorder.enabled or old.log.origin is not None else None)
     book = Book(Tree({timer.name: timer for timer in kept}), log, collector.measured, collector.pace.measured)
     book.closed, book.late_closed = old.closed, old.late_closed
+    book.covers_from = now
     book.timeline = TimelineRecorder() if recorder.timeline else None
     return book
 

@@ -24,7 +24,7 @@ class Library:
     def __init__(self, library: Any) -> None:
         self._library = library
         self._functions: dict[str, Function] = {}
-        self.next_record = Function("cuptiActivityGetNextRecord", 3, library).address
+        self.next_record = Function("cuptiActivityGetNextRecord", 3, library)
         version = self.ask("GetVersion")
         if not any(version in known for known in _KNOWN_VERSIONS):
             raise Unavailable(f"CUPTI's version is {version}, and only those of CUDA 12.3 to 13 are known")

@@ -141,7 +141,7 @@ class Session:
     def _read(self, flush: bool) -> bool:
         if flush and buffers.ever_lent():
             self._cupti.status_of("ActivityFlushAll", 0)
-        parts, until_ns = buffers.read(self._cupti.next_record)
+        parts, until_ns = buffers.read(self._cupti.next_record.address)
         calls, lost = buffers.read_calls()
         lost += self._cupti.ask("ActivityGetNumDroppedRecords", 0, 0) if parts else 0
         if has_news := bool(parts or len(calls) or lost):
