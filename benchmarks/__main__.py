@@ -8,6 +8,7 @@ import platform
 from pathlib import Path
 
 from benchmarks import harness
+from runtimemeasure import native
 from runtimemeasure.recording import machine
 
 # Each group, and the package that it needs.
@@ -34,7 +35,7 @@ options = parser.parse_args()
 if unknown := set(options.groups) - GROUPS.keys():
     parser.error(f"no such group: {', '.join(unknown)}")
 
-print(f"{machine.describe()['cpu']}, Python {platform.python_version()}")
+print(f"{machine.describe()['cpu']}, Python {platform.python_version()}, {native.BUILD}")
 for group in options.groups or GROUPS:
     if importlib.util.find_spec(GROUPS[group]):
         importlib.import_module(f"benchmarks.{group}").main()

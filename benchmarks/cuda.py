@@ -3,7 +3,7 @@
 import cupy
 import numpy as np
 from cuda.bindings import driver
-from cupy.cuda import Event, Stream, get_elapsed_time, runtime
+from cupy.cuda import Event, Stream, get_current_stream, get_elapsed_time, runtime
 
 from benchmarks.harness import compare, enabled_manager, read, target
 
@@ -63,6 +63,18 @@ def regions(us):
 
         return loop
 
+    def bare_calls(count):
+        for index in range(count):
+            stream = get_current_stream().ptr
+            runtime.streamIsCapturing(stream)
+            runtime.eventRecord(pool[index], stream)
+            kernel()
+            runtime.streamIsCapturing(stream)
+            runtime.eventRecord(pool[-index - 1], stream)
+        finish()
+        for index in range(count):
+            runtime.eventElapsedTime(pool[index], pool[-index - 1])
+
     def start_and_stop(count):
         for _ in range(count):
             manager.start_cuda_timer("x")
@@ -90,6 +102,7 @@ def regions(us):
         "runtimemeasure, start and stop": start_and_stop,
         "runtimemeasure, next": stages,
         "runtimemeasure, every=16": sampled,
+        "floor: the driver calls and reads alone": bare_calls,
         "floor: two events, never read": bare_events(2),
         "floor: one event, never read": bare_events(1),
     }
@@ -97,6 +110,7 @@ def regions(us):
     synchronised, afresh, plain, staged, sample, *_ = added.values()
     if us == 2:
         target("start and stop / the better of the others", plain / min(synchronised, afresh), 1 / 2)
+        target("start and stop / floor", plain / added["floor: the driver calls and reads alone"], 1.15)
     else:
         target("start and stop / synchronising", plain / synchronised, 1 / 3)
         target("start and stop / fresh events", plain / afresh, 1)

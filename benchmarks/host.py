@@ -1,11 +1,13 @@
 """Host timers and steps."""
 
+from time import perf_counter
+
 from codetiming import Timer
 
 from benchmarks.harness import compare, enabled_manager, read, target
 from runtimemeasure import RuntimeMeasurementsManager
 
-SIZE = {"count": 30_000, "rounds": 31}
+SIZE = {"count": 100_000, "rounds": 11}
 
 
 class Empty:
@@ -46,15 +48,6 @@ def ours(loop, manager):
     return and_read
 
 
-def theirs(loop):
-    def and_read(count):
-        loop(count)
-        Timer.timers.mean("x")
-        Timer.timers.clear()
-
-    return and_read
-
-
 def never_read(loop):
     def and_clear(count):
         loop(count)
@@ -81,39 +74,70 @@ def main():
             reused.start()
             reused.stop()
 
+    def with_quantity(count):
+        for _ in range(count):
+            manager.start_regular_timer("x")
+            manager.stop_regular_timer("x", quantity=4096)
+
+    def numbered(count):
+        for _ in range(count):
+            manager.start_numbered_regular_timer("x")
+            manager.stop_numbered_regular_timer("x")
+
+    def clocks(count):
+        for _ in range(count):
+            perf_counter()
+            perf_counter()
+
     methods = {
         "runtimemeasure, start and stop": ours(pairs(manager), manager),
-        "codetiming, start and stop": theirs(their_pairs),
         "runtimemeasure, with": ours(our_with, manager),
-        "codetiming, with": theirs(their_with),
         "runtimemeasure, decorator": ours(calls(manager.regular_timer("x")(lambda: None)), manager),
-        "codetiming, decorator": theirs(calls(Timer("x", logger=None)(lambda: None))),
+        "runtimemeasure, with a quantity": ours(with_quantity, manager),
+        "runtimemeasure, numbered": ours(numbered, manager),
         "runtimemeasure, timeline on": ours(pairs(traced), traced),
-        "codetiming, start and stop, never read": never_read(their_pairs),
-        "codetiming, with, never read": never_read(their_with),
         "runtimemeasure, disabled": pairs(RuntimeMeasurementsManager.isolated()),
+        "codetiming, start and stop": never_read(their_pairs),
+        "codetiming, with": never_read(their_with),
+        "codetiming, decorator": never_read(calls(Timer("x", logger=None)(lambda: None))),
         "two empty method calls": pairs(Empty()),
+        "floor: two readings of the clock": clocks,
     }
     us = compare("Host", nothing, methods, **SIZE)
-    for form, limit in (("start and stop", 1.6), ("with", 0.8), ("decorator", 1.0)):
+    for form, limit in (("start and stop", 0.5), ("with", 0.4), ("decorator", 0.5)):
         target(f"{form} / codetiming", us[f"runtimemeasure, {form}"] / us[f"codetiming, {form}"], limit)
-    target("disabled / empty calls", us["runtimemeasure, disabled"] / us["two empty method calls"], 2.5)
-    target(
-        "us for the timeline", us["runtimemeasure, timeline on"] - us["runtimemeasure, start and stop"], 0.3
-    )
-    steps()
+    for form in ("with a quantity", "numbered"):
+        target(f"{form} / codetiming", us[f"runtimemeasure, {form}"] / us["codetiming, start and stop"], 0.7)
+    target("disabled / empty calls", us["runtimemeasure, disabled"] / us["two empty method calls"], 1.3)
+    pair_us = us["runtimemeasure, start and stop"]
+    target("us for the timeline", us["runtimemeasure, timeline on"] - pair_us, 0.3)
+    for timers in (1, 10):
+        steps(timers, pair_us)
 
 
-def steps():
-    manager, names = enabled_manager(), ["x", *"abcdefghi"]
+def steps(timers, pair_us):
+    manager, names = enabled_manager(), ["x", *"abcdefghi"][:timers]
 
-    def ten_timers(items):
+    def loop(items):
         for _ in items:
             for name in names:
                 manager.start_regular_timer(name)
                 manager.stop_regular_timer(name)
 
-    alone = ours(lambda count: ten_timers(range(count)), manager)
-    stepped = ours(lambda count: ten_timers(manager.steps(range(count))), manager)
-    us = compare("Ten host timers", alone, {"in a step": stepped}, count=10_000, rounds=21)
-    target("us for a step", us["in a step"], 2)
+    def blocks(count):
+        for _ in range(count):
+            with manager.step():
+                for name in names:
+                    manager.start_regular_timer(name)
+                    manager.stop_regular_timer(name)
+
+    methods = {
+        "steps()": ours(lambda count: loop(manager.steps(range(count))), manager),
+        "with step()": ours(blocks, manager),
+    }
+    alone = ours(lambda count: loop(range(count)), manager)
+    us = compare(
+        f"A step around {timers} host timer{'s' * (timers > 1)}", alone, methods, count=40_000, rounds=9
+    )
+    for form in methods:
+        target(f"{form} / our start and stop", us[form] / pair_us, 3)

@@ -34,8 +34,8 @@ def workloads(torch):
         optimizer.zero_grad()
 
     return {
-        "a tiny kernel": (lambda: torch.relu(x), 80_000),
-        "a host-bound training step": (train, 160),
+        "a step of 100 tiny kernels": (lambda: [torch.relu(x) for _ in range(100)], 1600),
+        "a host-bound training step": (train, 240),
         "a graph of 100 tiny kernels": (graph.replay, 3200),
     }
 

@@ -13,16 +13,16 @@ from runtimemeasure import Report
 
 TERMINATED = -signal.SIGTERM
 TERMINATE = "import os; os.kill(os.getpid(), 15)"
-# Saves through `Source.report`, with short deadlines.
+# Saves through a `Source`, with short deadlines.
 OWN_SOURCE = """
 import threading, time
 from runtimemeasure.processes import schedule, sigterm
 schedule.PERIOD_S = {period}
 sigterm.GRACE_S = {grace}
 class Source:
-    def report(self, **limit):
+    def _report_quietly(self, *limit):
         {before_report}
-        return manager.report(**limit)
+        return manager._report_quietly(*limit)
 manager.enable()
 lock, reading, may_read = threading.RLock(), threading.Event(), threading.Event()
 manager.add_sample("work", 1)

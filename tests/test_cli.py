@@ -13,7 +13,7 @@ import pytest
 from opencl_devices import ALL_DEVICES, DEVICES
 from reports import AWKWARD_NAMES, report_of, solver, timer
 
-from runtimemeasure import Report
+from runtimemeasure import Report, native
 from runtimemeasure.cli import devices, probes
 from runtimemeasure.cli.main import main
 
@@ -227,8 +227,9 @@ def test_a_broken_driver_or_missing_package_hides_no_other_device(command, monke
     monkeypatch.setattr(probes, "opencl_devices", no_package)
     monkeypatch.setattr(probes, "cuda_devices", three_devices)
     status, output, _ = command("devices")
-    missing, crashes, raises, works = output.split("\n\n")
+    build, missing, crashes, raises, works = output.split("\n\n")
     assert status == 0
+    assert build.split()[-2:] == ["build", native.BUILD]
     assert "No module named 'pyopencl'" in missing
     assert "CANNOT BE TRUSTED: the check failed. The driver crashed." in crashes
     assert "CANNOT BE TRUSTED" in raises

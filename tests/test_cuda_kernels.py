@@ -95,6 +95,7 @@ def test_copies_fills_and_waits_have_rows(seeing, stream):
 def test_kernels_in_a_graph_are_under_its_launch_and_ours_are_left_out(seeing, stream):
     with capture(stream) as graph, seeing.cuda_timer("captured"):
         spin(0.01)
+        time.sleep(0.3)  # The background thread reads meanwhile.
         spin(0.01)
     with seeing.regular_timer("decode"):
         replay(graph, stream, 30)
@@ -288,6 +289,7 @@ def test_turning_it_off_detaches_unless_that_would_break_a_graph(has_graph):
             manager.configure(kernels=True)
             spin(1, stream)
             if {has_graph}:
+                graph = None
                 with capture(stream) as graph:
                     spin(1)
                 replay(graph, stream)

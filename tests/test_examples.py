@@ -1,5 +1,6 @@
 """The examples check their own results. These check that they run, and what they print."""
 
+import os
 import re
 import subprocess
 import sys
@@ -8,6 +9,8 @@ from pathlib import Path
 import pytest
 from cuda_tools import IS_FAKE
 from opencl_devices import DEVICES
+
+from runtimemeasure.native import IS_COMPILED
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -38,3 +41,13 @@ def test_the_image_pipeline_needs_no_system_driver(monkeypatch, tmp_path):
 def test_the_cupy_filter_times_every_stage_of_every_frame():
     stages = ["upload", "fft", "filter", "inverse fft", "download"]
     assert counts_in_table_of("cupy_filter.py") == [(stage, "100") for stage in stages]
+
+
+@needs_a_gpu
+@pytest.mark.skipif(not IS_COMPILED, reason="CUPTI's callbacks must be compiled")
+def test_the_cupy_solver_lists_its_kernels():
+    command = [sys.executable, EXAMPLES / "cupy_kernels.py"]
+    result = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"COLUMNS": "200"})
+    assert re.search(r"^ +kernel:cupy_add\S* +cuda +1,000 ", result.stdout, re.MULTILINE), (
+        result.stdout + result.stderr
+    )

@@ -21,7 +21,7 @@ cdef class Node:
     cdef readonly Py_ssize_t index
     cdef readonly dict children
     cdef Node successor
-    cdef long long device_runs
+    cdef long long device_runs, probed_runs
     cdef public object ledger
 
 @cython.final

@@ -91,6 +91,7 @@ class Node:
         "ledger",
         "parent",
         "path",
+        "probed_runs",
         "successor",
         "timer",
         "tree",
@@ -107,7 +108,7 @@ class Node:
         self.children: dict[str, Node] = {}
         # Where the start after its own last went.
         self.successor: Node | None = None
-        self.device_runs = 0
+        self.device_runs = self.probed_runs = 0
         # Its figures, which only the collector touches.
         self.ledger: Any = None
 

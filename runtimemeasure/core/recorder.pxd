@@ -13,7 +13,7 @@ from runtimemeasure.core.spans cimport Span
 cdef Backend CUDA, HOST, OPENCL
 cdef object ONE, ZERO, _JAX
 cdef dict _modules
-cdef long long _MOST_SPARES, _UNKNOWN_MOVE, _FIRST_PROBES, _PROBE_EVERY
+cdef long long _MOST_SPARES, _UNKNOWN_MOVE, _LONGEST_PROBE_GAP
 cdef double _LONGEST_MS
 cdef double _HOST_COST_S, _DEVICE_COST_S
 
@@ -72,7 +72,7 @@ cdef class Recorder:
     cdef Run _parent_of_whole_run(self)
     cdef Run _whole_run(self, Run parent, name, Backend backend, quantity)
 
-cdef bint _is_probed(Node node) except -1
+cdef int _runs_to_probe_for(Node node) except -1
 
 @cython.locals(clock=Clock)
 cdef Span _span_on(name, Backend backend, target, Span shared)

@@ -30,8 +30,7 @@ ONE, ZERO = 1, 0
 _MOST_SPARES = 512
 _JAX, _modules = "jax._src.xla_bridge", sys.modules
 _UNKNOWN_MOVE = 1 << 62
-# A path's first runs on a device, and one in so many after, say how far the device lags behind the host.
-_FIRST_PROBES, _PROBE_EVERY = 32, 61
+_LONGEST_PROBE_GAP = 251
 # Thirty thousand years. Anything longer is a mistake, and its square could overflow.
 _LONGEST_MS = 1e15
 # How much sooner each run makes the next collection.
@@ -256,7 +255,7 @@ class Recorder:
 
     def _mark_start(self, run: Run) -> None:
         span: Any = run.span
-        span.probed = _is_probed(run.node)
+        span.probed = _runs_to_probe_for(run.node)
         if span.target is None and _JAX in _modules:
             self.owner._prepare_for_jax(run)
         try:
@@ -447,7 +446,7 @@ class Recorder:
             raise TimerError(f"Timer {name!r}: {error}") from None
         run = self._whole_run(parent, name, OPENCL, quantity)
         run.span = span = Span().prepare(clock, None)
-        span.stop, span.queued_at, span.probed = event, run.stopped, _is_probed(run.node)
+        span.stop, span.queued_at, span.probed = event, run.stopped, _runs_to_probe_for(run.node)
         if run.node.timer.automatic:
             span.place = self._place_of(parent)
         else:
@@ -491,9 +490,14 @@ class Recorder:
             self.collect(stopped)
 
 
-def _is_probed(node: Node) -> bool:
+def _runs_to_probe_for(node: Node) -> int:
+    """At first each run of a path says how far its device lags, and then ever fewer. 0 for the others."""
     node.device_runs += 1
-    return node.device_runs <= _FIRST_PROBES or node.device_runs % _PROBE_EVERY == 0
+    runs = node.device_runs - node.probed_runs
+    if runs <= node.device_runs // 8 and runs < _LONGEST_PROBE_GAP:
+        return 0
+    node.probed_runs = node.device_runs
+    return runs
 
 
 def _span_on(name: str, backend: Backend, target: object, shared: Span | None) -> Span:

@@ -6,7 +6,8 @@ from runtimemeasure.backends.clock cimport Clock
 cdef class Span:
     cdef public Clock clock
     cdef public object target, start, stop, place
-    cdef public bint probed, was_busy
+    cdef public int probed
+    cdef public bint was_busy
     cdef public double queued_at, covered_ms
     cdef readonly object _gaps
     cdef double _summed_ms

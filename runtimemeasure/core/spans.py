@@ -24,7 +24,7 @@ class Span:
     _gaps: deque[Mark] | None
     _summed_ms: float
     place: Any  # Where an automatic command was launched.
-    probed: bool  # Whether its lag is to be read.
+    probed: int  # If its lag is to be read, how many runs that stands for.
     was_busy: bool  # Whether the device had work just before its stop, if probed.
     # Where CUPTI follows a timer with no stream: the marked stream's id, and what is known of its commands.
     stream_id: int

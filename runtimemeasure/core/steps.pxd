@@ -20,7 +20,7 @@ cdef class Steps:
     cpdef StepBlock block(self)
     cdef end(self, Step step)
     @cython.locals(took_time=cython.bint)
-    cdef bint _end(self, Step step, double now, bint sitting_out) except -1
+    cdef bint _end(self, Step step, double now, bint sitting_out, bint is_followed) except -1
     cdef _sit_out(self, bint sitting_out)
 
 @cython.final

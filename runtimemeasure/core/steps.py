@@ -41,7 +41,7 @@ class Steps:
         recorder = self.recorder
         # A step begins on the reading that ends the one before.
         now = native.now()
-        if recorder.step is not None and self._end(recorder.step, now, not sampled):
+        if recorder.step is not None and self._end(recorder.step, now, not sampled, True):
             now = native.now()
         if not recorder.enabled:
             self.skipped = self._skipped_last = True
@@ -69,9 +69,9 @@ class Steps:
     def end(self, step: Step | None) -> None:
         """End `step`, unless it has ended already."""
         if step is not None and step is self.recorder.step:
-            self._end(step, native.now(), False)
+            self._end(step, native.now(), False, False)
 
-    def _end(self, step: Step, now: float, sitting_out: bool) -> bool:
+    def _end(self, step: Step, now: float, sitting_out: bool, is_followed: bool) -> bool:
         """Say whether callbacks ran afterwards, whose time belongs to no step."""
         recorder = self.recorder
         if step.run.paused_at:
@@ -86,8 +86,8 @@ class Steps:
         if around is not None and around.open and not step.cancelled:
             around.warmup_ms, around.detailed = around.warmup_ms + step.run.elapsed_ms(now), True
         try:
-            # Between two unmeasured steps, nothing moves.
-            moves = recorder.followers and not (sitting_out and recorder.sitting_out)
+            # After an unmeasured step, only the start of a measured one is a move.
+            moves = recorder.followers and not (recorder.sitting_out and is_followed)
             self._sit_out(sitting_out)
             if moves:
                 step.last_move = recorder.moved(recorder.lanes.current(), None)

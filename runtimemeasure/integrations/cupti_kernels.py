@@ -44,8 +44,10 @@ _WAITS = {
     b"cuEve": "wait:event_synchronize",
 }
 _DIRECTIONS = {1: names.TO_DEVICE, 3: names.TO_DEVICE, 2: names.TO_HOST, 4: names.TO_HOST}
-# The background thread reads often while records come. It asks for unfilled buffers less often.
-_BUSY_NAP_S, _IDLE_NAP_S = 0.01, 0.1
+# Each time that the background thread wakes, the program waits for the interpreter's lock. So it wakes as
+# seldom as keeps a batch to this many records.
+_BATCH = 10_000
+_SHORTEST_NAP_S, _LONGEST_NAP_S = 0.005, 0.1
 
 
 class Following:
@@ -86,11 +88,11 @@ class Following:
             replace(sys.modules[module], starter, give_way, self.undo)
 
     def _read_now_and_then(self) -> None:
-        nap_s = flushed = 0.0
+        nap_s = _LONGEST_NAP_S / 4
         while not self._stopping.acquire(timeout=nap_s):
-            flush = native.real_time.monotonic() - flushed >= _IDLE_NAP_S
-            flushed = native.real_time.monotonic() if flush else flushed
-            nap_s = _BUSY_NAP_S if self.session.read(flush) else _IDLE_NAP_S
+            # While records come that fast, buffers fill and come back by themselves.
+            count = self.session.read(flush=nap_s >= _LONGEST_NAP_S / 4)
+            nap_s = max(_SHORTEST_NAP_S, min(_LONGEST_NAP_S, 1.5 * nap_s, nap_s * _BATCH / (count or 1)))
             for manager, commands in list(self.readers.items()):
                 commands.background = native.thread_id()
                 manager._collector.collect_some(None)

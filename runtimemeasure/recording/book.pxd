@@ -52,7 +52,7 @@ cdef class Book:
     cdef public dict unwarned
     cdef public set warned
     cdef Py_ssize_t _batch
-    @cython.locals(account=Account)
+    @cython.locals(account=Account, is_sampled=bint)
     cdef clear(self, StepLog log)
     @cython.locals(ledger=Ledger)
     cdef Py_ssize_t paths_with_runs(self) except -1
@@ -65,7 +65,7 @@ cdef class Book:
     @cython.locals(journal=Journal)
     cdef _count_details(self, Run run, Ledger ledger)
     @cython.locals(journal=Journal)
-    cpdef probe(self, Run run, double start_s, double stop_s, bint was_busy, double ms)
+    cpdef probe(self, Run run, double start_s, double stop_s, bint was_busy, double ms, runs)
     @cython.locals(journal=Journal)
     cpdef lose(self, Ledger ledger, count, cause)
     cdef _lose(self, Ledger ledger, count, cause)

@@ -217,12 +217,12 @@ class Book:
         if self.verbose:
             _say(ledger.node, run.ms, "")
 
-    def probe(self, run: Run, start_s: float, stop_s: float, was_busy: bool, ms: float) -> None:
+    def probe(self, run: Run, start_s: float, stop_s: float, was_busy: bool, ms: float, runs: int) -> None:
         """Note how far a run's device was behind the host, at its start and at its stop."""
         ledger = self.ledger_of(run.node)
-        ledger.lags = ledger.lags.plus(start_s, stop_s, was_busy, ms)
+        ledger.lags = ledger.lags.plus(start_s, stop_s, was_busy, ms, runs)
         for journal in self.journals:
-            journal.note_probe(run, start_s, stop_s, was_busy, ms)
+            journal.note_probe(run, start_s, stop_s, was_busy, ms, runs)
 
     def lose(self, ledger: Ledger, count: int, cause: str) -> None:
         self._lose(ledger, count, cause)

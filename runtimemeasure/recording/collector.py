@@ -259,7 +259,7 @@ class Collector(Reader):
         if span.place is not None:
             book.cover(span.place, began, ended)
         if span.probed and not run.warmup and run.cause is None:
-            book.probe(run, began - span.queued_at, ended - run.stopped, span.was_busy, whole_ms)
+            book.probe(run, began - span.queued_at, ended - run.stopped, span.was_busy, whole_ms, span.probed)
         if step is not None:
             self.stretch(step, began, ended, span.queued_at)
 

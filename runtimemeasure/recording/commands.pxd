@@ -5,13 +5,20 @@ from runtimemeasure.core.places cimport Place, Whereabouts
 from runtimemeasure.core.runs cimport Run
 from runtimemeasure.recording.collector cimport Collector
 
-cdef long long CALL, KERNEL, _WRAP, _MOST_WAITING, _SHORTEST_BLOCKING_COPY_NS
+cdef long long CALL, FILL, KERNEL, _RECENT_NAMES, _WRAP, _MOST_WAITING, _SHORTEST_BLOCKING_COPY_NS
+cdef object NO_TIMES
 
 @cython.final
 cdef class Move:
     cdef readonly object marker
     cdef readonly Place place
     cdef readonly long long thread
+
+@cython.final
+cdef class Named:
+    cdef long long kind, detail, size
+    cdef object name
+    cdef Node node
 
 @cython.final
 cdef class Commands:
@@ -24,6 +31,7 @@ cdef class Commands:
     cdef dict _names, _tracks, _by_thread, _thread_of, _is_helper
     cdef Whereabouts _everyone
     cdef Place _place
+    cdef list _recent, _one_run
     cdef long long _place_thread, _origin_ns
     cdef double _origin_s
     cdef Py_ssize_t _count_until
@@ -33,7 +41,11 @@ cdef class Commands:
     cdef _apply(self, Move move)
     @cython.locals(own=Whereabouts)
     cdef Place _place_for(self, long long thread)
-    @cython.locals(around=Run, key=tuple, has_times=bint)
+    @cython.locals(
+        around=Run, has_times=bint, kind=cython.longlong, start_ns=cython.longlong, end_ns=cython.longlong,
+        thread=cython.longlong,
+    )
     cdef _count(self, Run run, long long[:, ::1] records, Py_ssize_t row)
-    @cython.locals(node=Node)
-    cdef _show(self, Run run, Place place, name, long long kind, long long stream, bint has_times, long long size)
+    @cython.locals(named=Named, slot=Py_ssize_t)
+    cdef Named _named(self, long long kind, long long detail, long long size)
+    cdef _show(self, Run run, Place place, Named named, long long stream)

@@ -7,13 +7,14 @@ from _thread import get_native_id
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from runtimemeasure import native
-from runtimemeasure.backends.cupti.buffers import CALL, CORRELATION, KERNEL, THREAD
+from runtimemeasure.backends.cupti.buffers import CALL, CORRELATION, FILL, KERNEL, THREAD
 from runtimemeasure.backends.registry import CUDA, HOST
+from runtimemeasure.core.paths import Node
 from runtimemeasure.core.places import Place, Whereabouts
 from runtimemeasure.core.runs import Run
 from runtimemeasure.recording.collector import Collector
@@ -31,11 +32,20 @@ _MOST_WAITING = 1 << 18
 # A copy that returns sooner than this has not waited for anything.
 _SHORTEST_BLOCKING_COPY_NS = 50_000
 _WRAP = 1 << 32
+_RECENT_NAMES = 1021
 
 
 class Move:
     def __init__(self, marker: Any, place: Place, thread: int) -> None:
         self.marker, self.place, self.thread = marker, place, thread
+
+
+class Named:
+    """A kind of record, and where the latest went."""
+
+    def __init__(self, kind: int, detail: int, size: int, name: str | None) -> None:
+        self.kind, self.detail, self.size, self.name = kind, detail, size, name
+        self.node: Node | None = None
 
 
 class Commands:
@@ -55,7 +65,8 @@ class Commands:
         self._moves: deque[Move] = deque()
         self._inbox: deque[tuple[Integers, int]] = deque()
         self._waiting = np.zeros((0, 8), np.int64)
-        self._names: dict[tuple[int, int, int], str | None] = {}
+        self._names: dict[tuple[int, int, int], Named] = {}
+        self._recent: list[Named | None] = [None] * _RECENT_NAMES
         self._tracks: dict[int, Track] = {}
         self._everyone = Whereabouts()
         self._by_thread: dict[int, Whereabouts] = {}
@@ -106,7 +117,8 @@ class Commands:
             records, lost = self._inbox.popleft()
             parts.append(records)
             self.progress += 1
-            for thread in np.unique(records[:, THREAD]).tolist():
+            threads = records[:, THREAD]  # They come a buffer at a time.
+            for thread in {*threads[:1].tolist(), *threads[1:][threads[1:] != threads[:-1]].tolist()}:
                 if abs(thread) not in self._is_helper:
                     self._is_helper[abs(thread)] = thread < 0 or _is_autograds(thread)
             if lost:
@@ -116,7 +128,9 @@ class Commands:
         records = np.concatenate(parts)
         # Ids wrap around at 32 bits.
         order = (records[:, CORRELATION] - records[:1, CORRELATION]).astype(np.int32)
-        return records.take(order.argsort(kind="stable"), axis=0)
+        return (
+            records.take(order.argsort(kind="stable"), axis=0) if (order[1:] < order[:-1]).any() else records
+        )
 
     def _lose(self, count: int) -> None:
         book, recorder = self._collector.book, self._collector.recorder
@@ -128,7 +142,7 @@ class Commands:
         """Count the records before each move, and make the move once no more of them can come."""
         self._origin_ns, self._origin_s = native.real_time.time_ns(), native.now()
         run, row, size = Run(), 0, records.shape[0]
-        run.detailed = True
+        run.detailed, self._one_run = True, [run]
         while True:
             marker = self._moves[0].marker if moves else None
             if marker is None or marker.number:
@@ -186,12 +200,9 @@ class Commands:
         place = self._place
         if not place.records:
             return
-        key = kind, records[row, 5] * (kind != 2), records[row, 6] * (kind == KERNEL)
-        name: Any = self._names.get(key, self)
-        if name is self:
-            name = self._names[key] = self._name_of(key[0], key[1], key[2])
-        if name is None or (
-            kind == CALL and end_ns - start_ns < _SHORTEST_BLOCKING_COPY_NS and "copy" in name
+        named = self._named(kind, records[row, 5] * (kind != FILL), records[row, 6] * (kind == KERNEL))
+        if named.name is None or (
+            kind == CALL and end_ns - start_ns < _SHORTEST_BLOCKING_COPY_NS and "copy" in named.name
         ):
             return
         has_times = 0 < start_ns <= end_ns
@@ -203,31 +214,46 @@ class Commands:
                 if around.span is not None and around.span.stream_id:
                     around.span.note_command(run.started, run.stopped, records[row, 4])
         if self.shows:
-            self._show(run, place, name, kind, records[row, 4], has_times, records[row, 6])
+            run.quantity, run.cause = (
+                0 if kind == KERNEL else records[row, 6],
+                None if has_times else NO_TIMES,
+            )
+            self._show(run, place, named, records[row, 4])
 
-    def _show(
-        self, run: Run, place: Place, name: str, kind: int, stream: int, has_times: bool, size: int
-    ) -> None:
-        collector = self._collector
+    def _named(self, kind: int, detail: int, size: int) -> Named:
+        """A dict would take longer than all the rest of a record, so a small table comes first."""
+        slot = (detail >> 4 ^ detail >> 12 ^ size ^ kind) % _RECENT_NAMES
+        named = self._recent[slot]
+        if named is None or named.detail != detail or named.size != size or named.kind != kind:
+            if (named := self._names.get((kind, detail, size))) is None:
+                named = self._names[kind, detail, size] = Named(
+                    kind, detail, size, self._name_of(kind, detail, size)
+                )
+            self._recent[slot] = named
+        return named
+
+    def _show(self, run: Run, place: Place, named: Named, stream: int) -> None:
+        collector, node = self._collector, named.node
         book, recorder = collector.book, collector.recorder
-        node: Any = place.node.children.get(name)
-        if node is None or node.tree is not book.tree:
-            node = book.tree.place(place.node, name, HOST if kind == CALL else CUDA)
+        if node is None or node.parent is not place.node or node.tree is not book.tree:
+            named.node = node = book.tree.place(
+                place.node, cast(str, named.name), HOST if named.kind == CALL else CUDA
+            )
             node.timer.late = True
         if recorder.was_reset_since(place, node.timer):
             return
         run.node, run.step, run.counted = node, place.step, False
-        run.quantity, run.cause = 0 if kind == KERNEL else size, None if has_times else NO_TIMES
         run.warmup = node.timer.serve_warmup(recorder.warmup_runs)
-        book.count([run])
-        if not has_times:
+        book.count(self._one_run)
+        if run.cause is NO_TIMES:
             book.miss(place)
-        elif kind != CALL:
+            return
+        if named.kind != CALL:
             book.cover(place, run.started, run.stopped)
             if place.step is not None:
                 collector.stretch(place.step, run.started, run.stopped, place.time)
-        if has_times and recorder.timeline:
-            book.place(run, self._track(kind, stream), run.started, run.ms)
+        if recorder.timeline:
+            book.place(run, self._track(named.kind, stream), run.started, run.ms)
 
     def _track(self, kind: int, stream: int) -> Track:
         if kind == CALL:

@@ -41,7 +41,7 @@ cdef class Journal:
     cpdef note_dropped(self, Run run, cause)
     cdef note_lost(self, Node node, count, cause)
     cdef note_command(self, Place place, double began, double ended)
-    cdef note_probe(self, Run run, double start_s, double stop_s, bint was_busy, double ms)
+    cdef note_probe(self, Run run, double start_s, double stop_s, bint was_busy, double ms, runs)
     @cython.locals(page=Page, serial=cython.longlong)
     cdef Page _page(self, Step step, double time)
     @cython.locals(page=Page)

@@ -58,7 +58,7 @@ class Page:
         self.runs: list[Counted] = []
         self.position = 0  # Of the first run that the listener has not counted.
         self.commands: list[tuple[Place, float, float]] = []
-        self.probes: list[tuple[Node, float, float, bool, float]] = []
+        self.probes: list[tuple[Node, float, float, bool, float, int]] = []
         # How many runs were dropped, by their path, the cause, and whether they were in the step.
         self.lost: dict[tuple[Node, str, bool], int] = {}
         self.missed_commands = False
@@ -119,9 +119,11 @@ class Journal:
         page.commands.append((place, began, ended))
         self.size += 1
 
-    def note_probe(self, run: Run, start_s: float, stop_s: float, was_busy: bool, ms: float) -> None:
+    def note_probe(
+        self, run: Run, start_s: float, stop_s: float, was_busy: bool, ms: float, runs: int
+    ) -> None:
         if self.size < _KEPT_LIMIT:
-            self._page(run.step, run.stopped).probes.append((run.node, start_s, stop_s, was_busy, ms))
+            self._page(run.step, run.stopped).probes.append((run.node, start_s, stop_s, was_busy, ms, runs))
             self.size += 1
 
     def _page(self, step: Step | None, time: float) -> Page:

@@ -154,9 +154,9 @@ class Listener:
     def _count_details(self, page: Page) -> None:
         book, run = self.book, self._runs[0]
         had_missed, book.missed_commands = book.missed_commands, True  # If Ctrl-C comes, it has.
-        for node, start_s, stop_s, was_busy, ms in page.probes:
+        for node, start_s, stop_s, was_busy, ms, runs in page.probes:
             run.node = self.own(node)
-            book.probe(run, start_s, stop_s, was_busy, ms)
+            book.probe(run, start_s, stop_s, was_busy, ms, runs)
         latest = own = None
         for place, began, ended in page.commands:
             if own is None or place is not latest:

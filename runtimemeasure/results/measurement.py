@@ -31,7 +31,7 @@ LAG_S = 1e-4
 
 
 class Lags(NamedTuple):
-    """Of a sample of a timer's runs: in how many the device was behind the host, and by how much."""
+    """In how many of a timer's runs the device was behind the host, and by how much, going by a sample."""
 
     samples: int = 0
     behind_at_start: int = 0
@@ -40,11 +40,18 @@ class Lags(NamedTuple):
     kept_up: int = 0
     stop_ms: float = 0.0
 
-    def plus(self, start_s: float, stop_s: float, was_busy: bool, run_ms: float) -> Lags:
+    def plus(self, start_s: float, stop_s: float, was_busy: bool, run_ms: float, runs: int) -> Lags:
+        """With one more probed run, which stands for so many."""
         if min(start_s, stop_s) < -LAG_S:  # The two clocks are not lined up yet.
             return self
         kept_up = max(start_s, stop_s) <= LAG_S and (was_busy or run_ms / 1e3 <= LAG_S / 2)
-        return self.add([self, Lags(1, start_s > LAG_S, stop_s > LAG_S, kept_up, max(0.0, stop_s) * 1e3)])
+        return Lags(
+            self.samples + runs,
+            self.behind_at_start + runs * (start_s > LAG_S),
+            self.behind_at_stop + runs * (stop_s > LAG_S),
+            self.kept_up + runs * kept_up,
+            self.stop_ms + runs * max(0.0, stop_s) * 1e3,
+        )
 
     @classmethod
     def add(cls, parts: Sequence[Lags]) -> Lags:

@@ -68,11 +68,11 @@ def make(name: str, *arguments: Any) -> int:
 def sparing_captures() -> Iterator[None]:
     """Allocating or querying would destroy any thread's global-mode graph capture, but for this."""
     mode = ctypes.c_int(_RELAXED)
-    call("cuThreadExchangeStreamCaptureMode", ctypes.byref(mode))
+    _EXCHANGE_MODE.call(ctypes.byref(mode))
     try:
         yield
     finally:
-        call("cuThreadExchangeStreamCaptureMode", ctypes.byref(mode))
+        _EXCHANGE_MODE.call(ctypes.byref(mode))
 
 
 def ask(function: Function, handle: int) -> int:

@@ -26,7 +26,7 @@ COPY, FILL, KERNEL, PEER_COPY = 1, 2, 10, 22
 CALL = 0
 
 _BYTES = 1 << 18
-_SHORTEST_RECORD = 32
+_SHORTEST_RECORD = 64  # Of the kinds that are read.
 # With this many out or unread, CUPTI drops records and counts them.
 _MOST_LOANS = 512
 _FREE, _LENT, _RETURNED = 0, 1, 2
@@ -135,10 +135,10 @@ def read(next_record: int) -> tuple[list[Integers], int]:
         if loan.state == _LENT:
             until_ns = min(until_ns, loan.lent_ns)
         elif loan.state == _RETURNED:
-            rows = np.zeros((loan.filled // _SHORTEST_RECORD + 1, 8), np.int64)
+            rows = np.empty((loan.filled // _SHORTEST_RECORD + 1, 8), np.int64)
             count = _parse(next_record, loan.address, loan.filled, rows)
             rows[:count, THREAD] = loan.thread
-            parts.append(rows[:count].copy())
+            parts.append(rows[:count])
             free(cython.cast(cython.p_void, loan.address))
             _loans[index].state = _FREE
     return parts, until_ns

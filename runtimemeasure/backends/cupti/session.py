@@ -134,30 +134,32 @@ class Session:
             self._sees_kernels = seen
             self._cupti.status_of("ActivityEnable" if seen else "ActivityDisable", KERNEL)
 
-    def read(self, flush: bool) -> bool:
-        """Hand the records that have come to the readers, and say whether there were any."""
-        return bool(self._lock.call(lambda: self.is_open and self._read(flush)))
+    def read(self, flush: bool) -> int:
+        """Hand the records that have come to the readers, and return their number."""
+        return self._lock.call(lambda: self.is_open and self._read(flush)) or 0
 
-    def _read(self, flush: bool) -> bool:
+    def _read(self, flush: bool) -> int:
         if flush and buffers.ever_lent():
-            self._cupti.status_of("ActivityFlushAll", 0)
+            with sparing_captures():
+                self._cupti.status_of("ActivityFlushAll", 0)
         parts, until_ns = buffers.read(self._cupti.next_record.address)
         calls, lost = buffers.read_calls()
         lost += self._cupti.ask("ActivityGetNumDroppedRecords", 0, 0) if parts else 0
-        if has_news := bool(parts or len(calls) or lost):
+        if parts or len(calls) or lost:
             self._threads.update(int(part[0, buffers.THREAD]) for part in parts if len(part))
             records = self._without_markers(np.concatenate([*parts, calls]))
             for reader in self.readers:
                 reader.receive(records, lost)
         self.until_ns = until_ns
-        return has_news
+        return sum(map(len, parts)) + len(calls)
 
     def _without_markers(self, records: Integers) -> Integers:
-        is_marker = np.isin(records[:, STREAM], self._own_streams) & (records[:, KIND] == FILL)
+        is_marker = records[:, KIND] == FILL
+        is_marker[is_marker] = np.isin(records[is_marker, STREAM], self._own_streams)
         for number, correlation in records[is_marker][:, [DETAIL, CORRELATION]].tolist():
             if marker := self._markers.pop(number, None):
                 marker.correlation = correlation
-        return records.compress(~is_marker, axis=0)
+        return records.compress(~is_marker, axis=0) if is_marker.any() else records
 
     def has_failed(self) -> bool:
         return any(not context.is_gone() and context.has_failed() for context in list(self._marking))
