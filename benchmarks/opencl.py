@@ -139,10 +139,9 @@ def ours(manager, queue, kernel):
         read(manager, "x", count)
 
     def automatic(count):
-        with timing_kernels(manager):
-            for _ in range(count):
-                kernel()
-            queue.finish()
+        for _ in range(count):
+            kernel()
+        queue.finish()
         read(manager, "kernel:busy", count)
 
     return {PAIR: pair, NEXT: stages, EVENT: own_event, RUN: automatic}
@@ -182,10 +181,14 @@ def regions(queue, us):
     methods, bare = peers(queue, kernel), floors(queue, kernel)
     for way, method in ours(manager, queue, kernel).items():
         methods |= {f"runtimemeasure, {way}": method, f"floor: {way}": bare[way]}
+    settings = {f"runtimemeasure, {RUN}": lambda: timing_kernels(manager)}
     # The second trial is warm. It sizes the turns, so that any device takes about as long.
-    trials = [sum(seconds(method, 200) for method in (untimed, *methods.values())) for _ in range(2)]
+    others = [method for name, method in methods.items() if name not in settings]
+    trials = [sum(seconds(method, 200) for method in (untimed, untimed, *others)) for _ in range(2)]
     count = 2 * max(50, int(100 * _SECONDS_PER_KERNEL / (_ROUNDS + 1) / trials[1]))
-    added = compare(f"OpenCL, {us} us kernel", untimed, methods, count=count, rounds=_ROUNDS)
+    added = compare(
+        f"OpenCL, {us} us kernel", untimed, methods, count=count, rounds=_ROUNDS, settings=settings
+    )
     own, floor = ({way: added[f"{kind}{way}"] for way in WAYS} for kind in ("runtimemeasure, ", "floor: "))
     loops = [f"{way} {(added['untimed'] + own[way]) / (added['untimed'] + floor[way]):.2f}" for way in WAYS]
     print(f"  whole loop / its floor's, in turns of {count}: {', '.join(loops)}")

@@ -359,6 +359,7 @@ class RuntimeMeasurementsManager(Timers):
 
     def reset(self, name: str | None = None) -> None:
         """Forget the finished and pending runs of one timer, or of all."""
+        self._collector.collect_all()  # What has finished stays in the intervals.
         self._recorder.forget_launches(name and checked_name(name))
         if name is None:
             self._exclusively(lambda: resetting.reset_all(self._collector))

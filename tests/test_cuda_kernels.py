@@ -13,8 +13,10 @@ from subprocesses import run_python
 
 from runtimemeasure import TimerWarning
 from runtimemeasure.backends.cuda.driver import call, make
+from runtimemeasure.backends.cupti.library import Library
 from runtimemeasure.backends.cupti.naming import short_name
 from runtimemeasure.native import IS_COMPILED
+from runtimemeasure.recording.commands import UNTIMED_THREAD
 
 compiled_only = pytest.mark.skipif(not IS_COMPILED, reason="CUPTI's callbacks must be compiled")
 fake_only = pytest.mark.skipif(not IS_FAKE, reason="needs the fake CUPTI")
@@ -26,10 +28,13 @@ def stream():
     return new_stream()
 
 
-@pytest.fixture
-def seeing(manager, stream):
+@pytest.fixture(params=["alone", "after another profiler"])
+def seeing(manager, stream, request, monkeypatch):
     if not IS_COMPILED:
         pytest.skip("CUPTI's callbacks must be compiled")
+    if request.param != "alone":
+        status_of = Library.status_of
+        monkeypatch.setattr(Library, "status_of", lambda *a: 39 if a[1] == "Subscribe" else status_of(*a))
     manager.configure(kernels=True)
     with manager.paused(), manager.cuda_timer("unused", stream):  # The first marker allocates.
         pass
@@ -87,6 +92,9 @@ def test_copies_fills_and_waits_have_rows(seeing, stream):
     tree = seeing.report().tree
     sizes = {path[1]: m.quantity for path, m in tree.items() if path[0] == "io" and "copy:" in path[-1]}
     assert sizes == {"copy:to_device": 4096, "copy:fill": 1024, "copy:to_host": 64}
+    if seeing.report().notices:
+        assert "waits are not listed" in seeing.report().notices[0]
+        return
     wait = tree["blocked", "wait:stream_synchronize"]
     assert (wait.count, wait.backend) == (1, "host")
     assert 50 < wait.total_ms <= tree["blocked"].total_ms == tree["blocked"].self_ms
@@ -154,7 +162,8 @@ def test_each_threads_kernels_go_under_its_own_timers_and_autograds_under_its_ca
         threads = [in_thread(timed), in_thread(lambda: spin(0, stream))]
         threads.append(in_thread(lambda: (spin(0, stream), spin(0, stream)), b"pt_autograd_0"))
     assert spins(seeing) == {(): 1, ("theirs",): 1, ("ours",): 2}
-    assert not any("several" in notice for notice in seeing.report().notices)
+    assert [notice for notice in seeing.report().notices if "thread" in notice] == [UNTIMED_THREAD]
+    assert math.isnan(seeing.get_timing("ours").busy_ms)
     for finish in threads:
         finish.set()
 

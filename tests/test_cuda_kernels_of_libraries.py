@@ -108,17 +108,39 @@ def test_a_timer_around_a_jax_function_reads_its_work_by_default():
     assert 0.85 < float(ratio) <= 1
 
 
-def test_run_sees_an_unedited_program_and_its_forked_child_and_gives_way_to_proton(tmp_path):
-    (tmp_path / "program.py").write_text("""
-import multiprocessing, torch, triton, triton.language as tl
+def run_unedited(program, folder):
+    (folder / "program.py").write_text(
+        f"import faulthandler\nfaulthandler.dump_traceback_later(30, exit=True)\n{program}"
+    )
+    command = [sys.executable, "-m", "runtimemeasure", "run", "-o", "out.json", "program.py"]
+    with open(folder / "errors", "w") as errors:  # A pipe would wait for a child that hangs.
+        status = subprocess.run(command, cwd=folder, stdout=errors, stderr=errors, timeout=60).returncode
+    assert status == 0, (folder / "errors").read_text()
+    return Report.load(folder / "out.json")
+
+
+def test_run_sees_a_child_that_was_forked_before_cuda_began(tmp_path):
+    program = """
+import multiprocessing, torch
 
 def child():
     torch.ones(8, device="cuda").exp().sum().item()
 
-process = multiprocessing.get_context("fork").Process(target=child)
+process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
 process.start()
-process.join()
+process.join(20)
+assert process.exitcode == 0
+torch.ones(8, device="cuda").log().sum().item()
+data = torch.utils.data.DataLoader(range(4), num_workers=2, multiprocessing_context="fork")
+assert sum(batch.cuda().item() for batch in data) == 6
+"""
+    assert any("log" in name for name in run_unedited(program, tmp_path))
+    assert any("exp" in name for child in tmp_path.glob("out.*.json") for name in Report.load(child))
 
+
+def test_run_sees_numba_and_triton_and_gives_way_to_proton(tmp_path):
+    program = """
+import torch, triton, triton.language as tl
 from numba import cuda
 import triton.profiler as proton
 
@@ -137,15 +159,10 @@ for _ in range(3):
 proton.start("profile")
 by_triton[(1,)](x)
 proton.finalize()
-""")
-    command = [sys.executable, "-m", "runtimemeasure", "run", "-o", "out.json", "program.py"]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=150)
-    assert result.returncode == 0, result.stderr
-    report = Report.load(tmp_path / "out.json")
+"""
+    report = run_unedited(program, tmp_path)
     assert [m.count for name, m in report.items() if "by_triton" in name or "by_numba" in name] == [3, 3], (
         report
     )
     assert "Proton took" in report.notices[0]
     assert "by_triton" in (tmp_path / "profile.hatchet").read_text()
-    (child,) = tmp_path.glob("out.*.json")
-    assert any("exp" in name for name in Report.load(child)), result.stderr

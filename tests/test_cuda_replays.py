@@ -1,6 +1,8 @@
 """A graph's replay belongs where it ran."""
 
 import threading
+import time
+import weakref
 
 import pytest
 from cuda_tools import IS_FAKE, capture, gate, new_stream, replay, spin
@@ -193,8 +195,6 @@ def test_a_clock_that_steps_back_drops_the_run(manager, stream, monkeypatch):
 
 
 def test_a_stream_that_captured_is_not_kept_alive(manager):
-    import weakref
-
     stream = new_stream()
     graph, alive = timed_graph(manager, stream), weakref.ref(stream)
     with manager.regular_timer("first"):
@@ -205,3 +205,34 @@ def test_a_stream_that_captured_is_not_kept_alive(manager):
         replay(graph, other)
     assert alive() is None
     assert counts(manager) == {("first",): 1, ("first", "kernel"): 1, ("second",): 1, ("second", "kernel"): 1}
+
+
+def test_a_replay_inside_a_timer_of_its_own_name_counts_once(manager, stream):
+    graph = timed_graph(manager, stream, "step", ms=2)
+    for _ in range(5):
+        with manager.cuda_timer("step", stream):
+            graph[0].launch(stream)
+    assert counts(manager) == {("step",): 5}
+
+
+def test_replays_on_a_stream_that_gets_no_boundaries_are_counted_and_not_placed(manager, stream):
+    graph, other = timed_graph(manager, stream, ms=50), new_stream()
+    for _ in manager.steps(range(8), every=2):
+        with manager.regular_timer("request"):
+            graph[0].launch(other)
+            time.sleep(0.005)
+    other.synchronize()
+    report = manager.report()
+    assert (report.tree["kernel"].count, report["kernel"].per_step.count) == (8, 0)
+    assert "neither current" in report.notices[0]
+
+
+def test_an_interval_keeps_the_replays_that_finished_before_a_reset_and_drops_the_rest(manager, stream):
+    graph, reports = timed_graph(manager, stream), []
+    with manager.on_interval(reports.append, seconds=1000):
+        replay(graph, stream, 3)
+        with gate(stream):
+            graph[0].launch(stream)
+            manager.reset()
+        manager.report()
+    assert (reports[0]["kernel"].count, reports[0]["kernel"].dropped) == (3, 1)

@@ -5,8 +5,10 @@ import contextlib
 import copy
 import functools
 import inspect
+import itertools
 import pickle
 import threading
+import types
 import weakref
 from concurrent.futures import Future
 
@@ -198,13 +200,45 @@ def test_work_that_is_left_to_a_generator_or_a_coroutine_is_timed(clock, manager
 
 @pytest.mark.parametrize(
     "result",
-    [Future(), map(abs, [1]), contextlib.contextmanager(lambda: (yield))()],
+    [
+        Future(),
+        map(abs, [1]),
+        enumerate(zip(x for x in "a")),
+        itertools.islice(map(abs, [1]), 1),
+        contextlib.contextmanager(lambda: (yield))(),
+    ],
     ids=lambda r: type(r).__name__,
 )
 def test_a_call_whose_work_cannot_be_followed_is_dropped(manager, result):
     assert manager.regular_timer("a")(lambda: result)() is result
     with pytest.warns(TimerWarning, match="returned before its work was done"):
         assert (manager.get_timing("a").count, manager.get_timing("a").dropped) == (0, 1)
+
+
+def test_an_iterator_over_finished_lists_is_no_reason_to_drop(manager):
+    assert list(manager.regular_timer("a")(lambda: zip([1], itertools.chain("b"), strict=True))()) == [
+        (1, "b")
+    ]
+    assert manager.get_timing("a").count == 1
+
+
+def test_a_generator_that_the_function_keeps_is_not_closed(manager):
+    kept = (item for item in range(6))
+    items = manager.regular_timer("a")(lambda: kept)
+    assert [list(itertools.islice(items(), 3)) for _ in range(2)] == [[0, 1, 2], [3, 4, 5]]
+
+
+def test_a_generator_based_coroutine_can_still_be_awaited(manager):
+    @manager.regular_timer
+    @types.coroutine
+    def pause():
+        yield
+        return 3
+
+    async def main():
+        return await pause()
+
+    assert (asyncio.run(main()), manager.get_timing("pause").calls) == (3, 1)
 
 
 def test_a_finished_future_is_no_reason_to_drop(manager):

@@ -273,3 +273,13 @@ def test_coverage_of_two_queues_is_the_union_or_says_that_it_is_partial(lag):
                 covered[start:end] = True
     assert coverage.is_partial == (lag > 1000)
     assert coverage.is_partial or coverage.total_s == covered.sum()
+
+
+@pytest.mark.parametrize("every", [1, 4])
+def test_device_work_from_before_a_loop_is_not_its_time_per_step(clock, manager, gpu, every):
+    gpu.work(300)
+    for _ in manager.steps(range(40), every=every):
+        gpu.spend(manager, "kernel", 5)
+    gpu.finish()
+    paced = manager.report().paced
+    assert paced.ms / paced.steps == near(5)

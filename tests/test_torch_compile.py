@@ -237,6 +237,18 @@ def test_a_decorator_directly_below_compile_times_the_whole_and_shares_no_cache(
     assert (len(graphs), manager.get_timing("whole").count, manager.report().notices) == (12, 12, ())
 
 
+def test_a_decorator_directly_below_compile_may_be_the_first_cuda_timer():
+    result = run_python("""
+        import cuda_tools, torch
+        from runtimemeasure import manager
+        manager.enable()
+        timed = manager.cuda_timer("whole")(lambda x: x + 1)
+        torch.compile(timed, backend="eager", fullgraph=True)(torch.ones(2))
+        print(manager.get_timing("whole").count)
+    """)
+    assert result.stdout == "1\n", result.stderr
+
+
 def test_disable_on_a_timed_function_times_it(manager):
     @torch.compiler.disable
     def block(x):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import gc
 import inspect
 import sys
+import types
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from typing import Any
 
@@ -21,7 +23,6 @@ _LAZY_CLASSES = (
     "multiprocessing.pool.ApplyResult",
     "multiprocessing.pool.IMapIterator",
     "itertools.starmap",
-    "itertools.chain",
     "threading.Thread",
 )
 RETURNED_EARLY = (
@@ -73,7 +74,10 @@ def _wrapper(scope: Any, function: Callable[..., Any]) -> Callable[..., Any]:
     if inspect.isasyncgenfunction(function):
         return _async_generator_function(scope, function, False)
     if inspect.isgeneratorfunction(function):
-        return timed_generator
+        is_awaitable = (
+            getattr(getattr(function, "__code__", None), "co_flags", 0) & inspect.CO_ITERABLE_COROUTINE
+        )
+        return types.coroutine(timed_generator) if is_awaitable else timed_generator
     is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
     return timed_coroutine if is_async else timed
 
@@ -93,6 +97,8 @@ def _drive(scope: Any, generator: Generator[Any, Any, Any], has_begun: bool) -> 
         try:
             passed.append((yield passed.pop()))
         except BaseException as error:
+            if has_begun and isinstance(error, GeneratorExit):  # Whoever returned it may have kept it.
+                raise
             resume, passed[:] = generator.throw, [error]
 
 
@@ -134,7 +140,19 @@ def may_be_lazy(kind: type) -> bool:
     """Whether a result of this class may stand for work that is still to come."""
     names = [f"{base.__module__}.{base.__qualname__}" for base in kind.__mro__]
     is_resumable = issubclass(kind, (Generator, AsyncGenerator)) or hasattr(kind, "__await__")
-    return is_resumable or not set(names).isdisjoint(_LAZY_CLASSES)
+    return is_resumable or _is_adapter(kind) or not set(names).isdisjoint(_LAZY_CLASSES)
+
+
+def _is_adapter(kind: type) -> bool:
+    """Whether it is an iterator that only passes on the items of others."""
+    return kind in (zip, enumerate) or (kind.__module__ == "itertools" and kind.__name__ != "starmap")
+
+
+def _draws_on_work(value: object) -> bool:
+    kind: Any = type(value)
+    if _is_adapter(kind) or kind in (tuple, type(iter(()))):
+        return any(map(_draws_on_work, gc.get_referents(value)))
+    return may_be_lazy(kind) and hasattr(kind, "__next__")
 
 
 def follow(scope: Any, result: Any) -> Any:
@@ -146,6 +164,8 @@ def follow(scope: Any, result: Any) -> Any:
         return _await(scope, result)
     if inspect.isasyncgen(result):
         return _async_generator_function(scope, lambda: result, True)()
+    if _is_adapter(type(result)):
+        return None if _draws_on_work(result) else result
     for ask, finished in (("done", True), ("ready", True), ("is_alive", False)):
         if callable(method := getattr(result, ask, None)):
             return result if method() is finished else None

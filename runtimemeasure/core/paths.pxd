@@ -8,6 +8,7 @@ cdef class Timer:
     cdef public long long level, warmup_runs, warmups_served
     cdef public dict definition
     cdef public bint captured, automatic, added, late, in_generators, interleaves, has_rules, unused
+    cdef public bint is_stepless
     cdef object _tickets
     cpdef bint serve_warmup(self, long long default_runs) except -1
 

@@ -41,6 +41,8 @@ class Timer:
         self.added = False
         # Whether its runs are learnt of only after the device has done them.
         self.late = False
+        # Whether it has runs whose step is unknown.
+        self.is_stepless = False
         # Whether a generator has started it, and whether several have had it open at once.
         self.in_generators = self.interleaves = False
         # Whether a start must look at its definition or its caller. The first always does.

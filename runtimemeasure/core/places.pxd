@@ -7,7 +7,7 @@ from runtimemeasure.core.runs cimport Run, Step
 cdef class Place:
     cdef readonly Run parent
     cdef readonly Node node
-    cdef readonly Step step
+    cdef public Step step
     cdef readonly object lane
     cdef public bint is_on, is_paused, records
     cdef readonly long long serial

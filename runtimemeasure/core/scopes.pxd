@@ -5,7 +5,7 @@ from runtimemeasure.core.blocks cimport Block
 from runtimemeasure.core.recorder cimport Recorder
 from runtimemeasure.core.runs cimport Run
 
-cdef object _NO_QUANTITY
+cdef object _NO_QUANTITY, _compiler, _call_beside_compiler
 
 @cython.final
 cdef class Scope(Block):

@@ -17,6 +17,14 @@ from runtimemeasure.errors import TimerError
 F = TypeVar("F", bound=Callable[..., Any])
 
 _NO_QUANTITY = 0
+_compiler: Any = None
+_call_beside_compiler: Any = None
+
+
+def make_way_for(compiler: Callable[[], object], call: Callable[..., Any]) -> None:
+    """While `compiler` gives anything but None, it would trace the timer's own work. `call` takes over."""
+    global _compiler, _call_beside_compiler
+    _compiler, _call_beside_compiler = compiler, call
 
 
 class Scope(Block):
@@ -94,6 +102,8 @@ class Scope(Block):
         """Time a call. Its state stays here, so any number can be under way."""
         if self.is_compiling is not None and self.is_compiling():
             return function(*args, **kwargs)
+        if _compiler is not None and _compiler() is not None:
+            return _call_beside_compiler(self, function, args, kwargs, follows)
         run, recorder = self._new_run(self._quantity), self._recorder
         try:
             try:

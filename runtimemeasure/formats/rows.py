@@ -11,6 +11,7 @@ from runtimemeasure.results.communication import COMMUNICATION, Communication, c
 from runtimemeasure.results.measurement import RuntimeMeasurement
 from runtimemeasure.results.report import Report
 from runtimemeasure.results.shares import divide
+from runtimemeasure.results.statistics import NO_VALUES, Statistics
 from runtimemeasure.results.timeline import Path
 
 Row = dict[str, Any]
@@ -39,7 +40,7 @@ def _rows(report: Report, timers: Mapping[Path, RuntimeMeasurement], parts: dict
             "depth": len(path) - 1,
             **figures(m),
             "share": parts.get(path, math.nan),
-            "loop_share": divide(m.per_step.mean_ms, step_ms),
+            "loop_share": divide(_per_step(m).mean_ms, step_ms),
             "rank": report.rank,
         }
         for path, m in timers.items()
@@ -80,12 +81,17 @@ def figures(m: RuntimeMeasurement) -> Row:
         "pending": m.pending,
         "open": m.open,
         "warmup_count": m.warmup_count,
-        "step_mean_ms": m.per_step.mean_ms,
-        "step_std_ms": m.per_step.std_ms,
-        "step_max_ms": m.per_step.max_ms,
-        "calls_per_step": divide(m.in_steps.calls, m.per_step.count),
-        "quantity_per_step": divide(m.in_steps.quantity, m.per_step.count),
+        "step_mean_ms": _per_step(m).mean_ms,
+        "step_std_ms": _per_step(m).std_ms,
+        "step_max_ms": _per_step(m).max_ms,
+        "calls_per_step": divide(m.in_steps.calls, _per_step(m).count),
+        "quantity_per_step": divide(m.in_steps.quantity, _per_step(m).count),
     }
+
+
+def _per_step(m: RuntimeMeasurement) -> Statistics:
+    """A timer with runs, none of them in a step, is around or beside the loop. That is not a time of 0."""
+    return m.per_step if shares.in_loop(m) or not m.count else NO_VALUES
 
 
 def _rank_figures(m: RuntimeMeasurement) -> Row:

@@ -13,12 +13,11 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from runtimemeasure import native
-from runtimemeasure.backends.cuda import driver
 from runtimemeasure.backends.cuda.kernels import PREFIX
-from runtimemeasure.backends.cupti.buffers import CALL, FILL, KERNEL, PEER_COPY, ever_lent
+from runtimemeasure.backends.cupti.buffers import CALL, FILL, KERNEL, PEER_COPY
 from runtimemeasure.backends.cupti.library import Unavailable
 from runtimemeasure.backends.cupti.naming import short_name
-from runtimemeasure.backends.cupti.session import Session
+from runtimemeasure.backends.cupti.session import Session, is_cuda_unused
 from runtimemeasure.backends.registry import CUDA, HOST
 from runtimemeasure.importing import when_imported
 from runtimemeasure.integrations import names
@@ -64,18 +63,9 @@ class Following:
             self.undo.callback(
                 when_imported(module, functools.partial(self._hook, profiler, module, starter))
             )
-        self._start_thread()
-        atexit.register(self.stop_thread)
-
-    def _start_thread(self) -> None:
         self._stopping = held_lock()
         self._thread = Thread(self._read_now_and_then)
-
-    def go_on_in_child(self) -> None:
-        self.session.forget_readers()
-        for manager, commands in list(self.readers.items()):
-            self.add(manager).shows = commands.shows
-        self._start_thread()
+        atexit.register(self.stop_thread)
 
     def _hook(self, profiler: str, module: str, starter: str) -> None:
         start = getattr(sys.modules[module], starter, None)
@@ -200,20 +190,34 @@ def _say_unseen(manager: RuntimeMeasurementsManager, cause: str) -> None:
     recorder.commands_seen_until = min(recorder.commands_seen_until, native.now())
 
 
+# Whether each manager shows its commands, while a fork is made.
+_set_aside: dict[RuntimeMeasurementsManager, bool] = {}
+
+
+def _before_fork() -> None:
+    """A child can use CUDA if its parent has not, but not with a CUPTI whose thread stayed in the parent."""
+    if _following is not None and is_cuda_unused():
+        _set_aside.update({manager: commands.shows for manager, commands in _following.readers.items()})
+        _following.close(None)
+
+
 def _after_fork() -> None:
-    """A child can use CUDA only if its parent has not."""
+    while _set_aside:
+        manager, shows = _set_aside.popitem()
+        try:
+            follow(manager).shows = shows
+        except Unavailable as error:
+            _say_unseen(manager, str(error))
+
+
+def _after_fork_in_child() -> None:
     global _following
-    if (
-        _following is not None
-        and driver.ask(driver.CONTEXT_ID, 0) == -driver.NOT_INITIALISED
-        and not ever_lent()
-    ):
-        _following.go_on_in_child()
-    elif _following is not None:
+    if _following is not None:
         atexit.unregister(_following.stop_thread)
         _following.undo.close()
         _following = None
+    _after_fork()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child)

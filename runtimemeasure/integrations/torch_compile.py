@@ -13,7 +13,7 @@ from types import BuiltinMethodType, CodeType, FunctionType, MethodType
 from typing import Any, Self
 
 from torch import nn
-from torch._C._dynamo.eval_frame import get_eval_frame_callback
+from torch._C._dynamo.eval_frame import get_eval_frame_callback, set_eval_frame
 from torch._dynamo import trace_rules
 from torch._dynamo.eval_frame import skip_code
 from torch._dynamo.guards import GuardBuilder, install_guard
@@ -29,7 +29,7 @@ from torch._dynamo.variables.user_defined import UserDefinedObjectVariable
 
 from runtimemeasure.core import decorating
 from runtimemeasure.core.blocks import Block
-from runtimemeasure.core.scopes import Scope
+from runtimemeasure.core.scopes import Scope, make_way_for
 from runtimemeasure.core.timers import Timers
 from runtimemeasure.integrations.torch_backward import Call
 from runtimemeasure.integrations.torch_modules import TimedCall, timers_of
@@ -249,7 +249,25 @@ def _leave_our_frames_alone() -> None:
             skip_code(code)
 
 
+def _call_beside_dynamo(scope: Scope, function: Any, args: Any, kwargs: Any, follows: bool) -> Any:
+    """For a decorator directly below `torch.compile`: Dynamo sees the function, and not the start or stop."""
+
+    def call_in_sight(*args: Any, **kwargs: Any) -> Any:
+        set_eval_frame(dynamo)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            set_eval_frame(None)
+
+    dynamo = set_eval_frame(None)
+    try:
+        return scope.call(call_in_sight, args, kwargs, follows)
+    finally:
+        set_eval_frame(dynamo)
+
+
 def install() -> None:
+    make_way_for(get_eval_frame_callback, _call_beside_dynamo)
     _leave_our_frames_alone()
     their_wrap, their_call = VariableBuilder._wrap, UserMethodVariable.call_function
 

@@ -74,7 +74,9 @@ cdef class Book:
     @cython.locals(ledger=Ledger, run=Run, account=Account, journal=Journal)
     cpdef cover(self, Place place, double began, double ended)
     @cython.locals(ledger=Ledger, run=Run)
-    cpdef miss(self, Place place)
+    cpdef miss_in_timers(self, Place place)
+    @cython.locals(journal=Journal)
+    cpdef forget(self, Node node)
 
 cdef bint _is_left_out(Run run) except -1
 cdef Coverage _covering(Coverage coverage, double began, double ended, bint is_partial)

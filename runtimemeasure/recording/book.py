@@ -18,6 +18,8 @@ from runtimemeasure.recording.tally import Tally
 from runtimemeasure.recording.timeline import TimelineRecorder
 from runtimemeasure.results.measurement import NO_LAGS
 
+FORGOTTEN = "reset() came before they had finished"
+
 # With many paths, batches shrink from the largest size to the smallest, to stay within this many values.
 _UNFOLDED_LIMIT = 1 << 18
 _LARGEST_BATCH, _SMALLEST_BATCH = 8192, 128
@@ -229,6 +231,11 @@ class Book:
         for journal in self.journals:
             journal.note_lost(ledger.node, count, cause)
 
+    def forget(self, node: Node) -> None:
+        """A run has come that a reset forgot. Listeners are not reset, so they have lost it."""
+        for journal in self.journals:
+            journal.note_lost(node, 1, FORGOTTEN)
+
     def _lose(self, ledger: Ledger, count: int, cause: str) -> None:
         name = ledger.node.timer.name
         ledger.drops[cause] = ledger.drops.get(cause, 0) + count
@@ -257,6 +264,9 @@ class Book:
         """A command has no number, so the paths around its launch have no busy time."""
         self.busy.is_partial = True
         self.busy_in_steps.is_partial |= place.step is not None and place.step.measured
+        self.miss_in_timers(place)
+
+    def miss_in_timers(self, place: Place) -> None:
         for run in place.runs:
             if not _is_left_out(run):
                 ledger: Ledger = run.node.ledger or self.ledger_of(run.node)

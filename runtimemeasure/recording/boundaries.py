@@ -14,6 +14,9 @@ from runtimemeasure.backends.replays import ReplayLog
 from runtimemeasure.core.places import Place, Whereabouts
 from runtimemeasure.core.runs import Run
 
+# A device's time may be negative, as the ring keeps only its lower bits.
+NEVER_NS = -(1 << 62)
+
 
 class _Boundary(NamedTuple):
     number: int  # Of the stream's entries. One that could not be queued has that of the one before.
@@ -26,7 +29,7 @@ class Stream:
         self.key, self.track, self.kind = key, track, kind
         self.waiting: deque[_Boundary] = deque()
         self.queued = self.passed = 0
-        self.passed_at_ns = 0
+        self.passed_at_ns = NEVER_NS
         self.whereabouts = Whereabouts()
         self.is_likely = False
 

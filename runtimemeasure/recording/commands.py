@@ -27,6 +27,10 @@ UNCERTAIN = (
     "Some CUDA commands came from a library's own thread while several threads or tasks had timers open. "
     "They are listed under the timers that those had in common."
 )
+UNTIMED_THREAD = (
+    "Some CUDA commands came from a thread with no open timer while another had one. They are listed at the "
+    "root, and the other thread's timers have no busy time."
+)
 # Records wait for every earlier one, but not once there are this many. Some command may never end.
 _MOST_WAITING = 1 << 18
 # A copy that returns sooner than this has not waited for anything.
@@ -145,7 +149,7 @@ class Commands:
         run.detailed, self._one_run = True, [run]
         while True:
             marker = self._moves[0].marker if moves else None
-            if marker is None or marker.number:
+            if marker is None or marker.launched_ns:
                 correlation = -1 if marker is None else marker.correlation
                 launched_ns = marker.launched_ns if marker is not None else 1 << 62
                 while row < size and (
@@ -184,6 +188,11 @@ class Commands:
         if (own is None or not own.is_inside()) and self._is_helper.get(abs(thread)):
             own = everyone
         if own is None:
+            if (
+                everyone.is_inside() and latest.is_on and self.shows
+            ):  # It may be working for one of those timers.
+                self._collector.recorder.notices["commands of idle threads"] = UNTIMED_THREAD
+                self._collector.book.miss_in_timers(latest)
             place = latest.within(latest, self._collector.book.tree.root)
             place.records = latest.is_on
             return place
@@ -241,6 +250,7 @@ class Commands:
             )
             node.timer.late = True
         if recorder.was_reset_since(place, node.timer):
+            book.forget(node)
             return
         run.node, run.step, run.counted = node, place.step, False
         run.warmup = node.timer.serve_warmup(recorder.warmup_runs)

@@ -107,6 +107,7 @@ class Journal:
     def note_parted(self, step: Step, timers: list[Timer]) -> None:
         if self.follows_steps and step.serial > self.closed and step.measured:
             self.parted.setdefault(step.serial, []).extend(timers)
+            self._page(step, 0.0).missed_commands = True
 
     def note_lost(self, node: Node, count: int, cause: str) -> None:
         _add(self._page(None, 0.0).lost, (node, cause, False), count)

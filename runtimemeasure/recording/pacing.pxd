@@ -10,7 +10,7 @@ cdef class Pace:
     cdef readonly object waiting, between_steps
     cdef readonly long long closed, measured, forgotten
     cdef double _reached, _owed_s, _owed_outside_s
-    cdef bint _in_loop, _was_measured, _uses_device
+    cdef bint _in_loop, _was_measured, _uses_device, _is_anchored
     cdef long long _owed_steps
     cdef add(self, Step step, StepLog log, double moves_settled)
     @cython.locals(step=Step)

@@ -28,7 +28,7 @@ class Pace:
         self.forgotten = 0
         # When the latest step was over, and what kind it was.
         self._reached = -math.inf
-        self._in_loop = self._was_measured = self._uses_device = False
+        self._in_loop = self._was_measured = self._uses_device = self._is_anchored = False
         # A device's share of unmeasured steps shows only in the next measured one.
         self._owed_steps = 0
         self._owed_s = self._owed_outside_s = 0.0
@@ -68,6 +68,13 @@ class Pace:
             elif step.follows_gap:
                 outside_s, start = outside_s + step.device_began - start, step.device_began
         since = before if self._in_loop else start
+        # Only a measured step tells the loop's device work from what was queued before the loop.
+        self._is_anchored &= self._in_loop
+        if step.measured and not self._is_anchored:
+            self._is_anchored = True
+            if step.first_lag_s > LAG_S:
+                since, outside_s = start, 0.0
+                self._owed_steps, self._owed_s, self._owed_outside_s = 0, 0.0, 0.0
         self._reached = step.reached = end = max(start, run.stopped, step.device_ended)
         paused_s = _idle_pause_s(step, start, end) if run.paused_s else 0.0
         step.ms, step.device_ms = (end - start - paused_s) * 1e3, None
@@ -80,7 +87,7 @@ class Pace:
         self._owed_steps += 1
         self._owed_s += end - since
         self._owed_outside_s += outside_s + paused_s
-        if step.measured or not self._uses_device:
+        if step.measured or (self._is_anchored and not self._uses_device):
             step.paced_steps, step.paced_s = self._owed_steps, self._owed_s
             step.paced_outside_s = self._owed_outside_s
             self._owed_steps, self._owed_s, self._owed_outside_s = 0, 0.0, 0.0

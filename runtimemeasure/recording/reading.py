@@ -22,7 +22,7 @@ from runtimemeasure.recording.series import Summaries
 from runtimemeasure.recording.tally import Tally
 from runtimemeasure.results.measurement import RuntimeMeasurement, pool
 from runtimemeasure.results.report import Paced, ReadOnly, Report, SlowStep, Span, Tree
-from runtimemeasure.results.statistics import Statistics
+from runtimemeasure.results.statistics import NO_VALUES, Statistics
 from runtimemeasure.results.timeline import Path
 
 
@@ -138,7 +138,7 @@ class Reading:
             first_ms=min(ledgers, key=lambda ledger: ledger.first_started).first_ms,
             last_ms=max(ledgers, key=lambda ledger: ledger.last_stopped).last_ms,
             runs_ms=self._numbered(ledgers),
-            per_step=per_step,
+            per_step=NO_VALUES if timer.is_stepless else per_step,
             in_steps=in_steps,
         )
 
@@ -167,7 +167,7 @@ class Reading:
             pending=pending,
             open=len(unfinished) - pending,
             warmup_count=ledger.warmup_count,
-            per_step=per_step,
+            per_step=NO_VALUES if timer.is_stepless else per_step,
             in_steps=in_steps.sums(per_step.total_ms, 0, backend is HOST),
             automatic=timer.automatic,
             busy_ms=self._path_busy_ms(ledger) if runs.count else math.nan,

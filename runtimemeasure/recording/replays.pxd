@@ -6,11 +6,13 @@ from runtimemeasure.core.runs cimport Run
 from runtimemeasure.recording.boundaries cimport Boundaries, Stream
 from runtimemeasure.recording.collector cimport Collector
 
+cdef long long _COARSEST_TICKS_NS
+
 @cython.final
 cdef class Region:
     cdef tuple names
     cdef object stream_key, track
-    cdef bint numbered
+    cdef bint numbered, is_elsewhere
     cdef double extra_calls, quantity
     cdef Node _above, _node
     cdef Node node_under(self, Node above, Collector collector)
@@ -30,10 +32,12 @@ cdef class Replays:
     cdef readonly double settled
     cdef readonly long long progress
     @cython.locals(
-        device=Device, region=Region, run=Run, entries="const long long[:, :]", first=cython.longlong,
+        device=Device, region=Region, stream=Stream, run=Run, entries="const long long[:, :]", first=cython.longlong,
         row=Py_ssize_t, offset_s=double, began=double,
     )
     cdef _count_all(self, arrival)
     @cython.locals(region=Region)
     cdef _count_losses(self, Device device, dict losses)
+    cdef _give_up_placing(self, Region region)
+    @cython.locals(around=Run)
     cdef _count(self, Run run, Region region, Stream stream, double began)

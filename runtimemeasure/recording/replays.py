@@ -13,12 +13,17 @@ from runtimemeasure.core.paths import Node
 from runtimemeasure.core.places import Place
 from runtimemeasure.core.runs import Run
 from runtimemeasure.locking import Lock
-from runtimemeasure.recording.boundaries import Boundaries, Stream
+from runtimemeasure.recording.boundaries import NEVER_NS, Boundaries, Stream
 from runtimemeasure.recording.collector import Collector
 
 CLASH = "it was replayed twice at once"
 STEPPED_BACK = "the GPU's clock stepped back"
 OVERFLOWED = "more graph replays finished between two collections than the ring holds; read more often"
+ELSEWHERE = (
+    "A graph was replayed on a stream that is neither current, nor timed, nor the one that captured it. "
+    "Its timers are listed at the root, with every replay and no time per step. Make that stream current."
+)
+_COARSEST_TICKS_NS = 2000
 
 
 class Region:
@@ -27,6 +32,7 @@ class Region:
     def __init__(self, names: tuple[str, ...], like: Run, clock: CapturingClock) -> None:
         self.names, self.stream_key, self.track = names, clock.key, clock.track
         self.numbered, self.extra_calls, self.quantity = like.numbered, like.extra_calls, like.quantity
+        self.is_elsewhere = False
         self._above: Node | None = None
         self._node = like.node
 
@@ -126,26 +132,46 @@ class Replays:
             if region is not None:
                 run.ms, run.covered_ms = entries[row, 2] / 1e6, entries[row, 3] / 1e6
                 began = entries[row, 1] / 1e9 + offset_s
-                self._count(run, region, boundaries.stream_of(region.stream_key, entries[row, 1]), began)
+                stream = boundaries.stream_of(region.stream_key, entries[row, 1])
+                if (
+                    run.ms > 0
+                    and stream.passed_at_ns > entries[row, 1] + _COARSEST_TICKS_NS
+                    and not region.is_elsewhere
+                ):
+                    self._give_up_placing(region)
+                self._count(run, region, stream, began)
         self.progress += len(arrival.entries)
+
+    def _give_up_placing(self, region: Region) -> None:
+        """Every likely stream passed a boundary while it ran, so it ran on none of them."""
+        recorder = self._collector.recorder
+        region.is_elsewhere = recorder.tree.timer(region.names[-1]).is_stepless = True
+        recorder.notices["replays elsewhere"] = ELSEWHERE
 
     def _count_losses(self, device: Device, losses: dict[int, int]) -> None:
         book, boundaries = self._collector.book, device.boundaries
         for kind, count in losses.items():
             if stream := boundaries.by_kind.get(kind):
-                boundaries.passed(stream, stream.passed + count, 0)
+                boundaries.passed(stream, stream.passed + count, NEVER_NS)
         for kind, count in losses.items():
             if region := device.regions.get(kind):
-                above = boundaries.stream_of(region.stream_key, 0).whereabouts.place.node
+                above = boundaries.stream_of(region.stream_key, -NEVER_NS).whereabouts.place.node
                 book.lose(book.ledger_of(region.node_under(above, self._collector)), count, OVERFLOWED)
 
     def _count(self, run: Run, region: Region, stream: Stream, began: float) -> None:
         collector, recorder, place = self._collector, self._collector.recorder, stream.whereabouts.place
+        if region.is_elsewhere:
+            place = place.within(place, collector.book.tree.root)
+            place.step, place.records = None, True
         if not place.records:
             return
         run.node = node = region.node_under(place.node, collector)
         if recorder.was_reset_since(place, node.timer):
+            collector.book.forget(node)
             return
+        for around in place.runs:
+            if around.node is node:  # As in a recursion, only the outer run counts.
+                return
         run.step, run.counted = place.step, False
         run.numbered, run.extra_calls, run.quantity = region.numbered, region.extra_calls, region.quantity
         run.cause = None if run.ms >= 0 else CLASH if run.ms == -1e-6 else STEPPED_BACK

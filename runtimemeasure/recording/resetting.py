@@ -10,12 +10,10 @@ from runtimemeasure import native
 from runtimemeasure.core import paths
 from runtimemeasure.core.paths import Timer, Tree
 from runtimemeasure.core.runs import Run
-from runtimemeasure.recording.book import Account, Book
+from runtimemeasure.recording.book import FORGOTTEN, Account, Book
 from runtimemeasure.recording.collector import Collector
 from runtimemeasure.recording.phases import StepLog
 from runtimemeasure.recording.timeline import TimelineRecorder
-
-FORGOTTEN = "reset() came before they had finished"
 
 
 def held_steps(collector: Collector) -> Counter[Timer]:

@@ -22,7 +22,7 @@ dropped = finalised = 0
 correlations = itertools.count(2**32 - 500)
 _SIZES = {10: 216, 1: 96, 2: 88}
 _NAMES = {}
-_FUNCTIONS = {1: b"cuLaunchKernel", 2: b"cuStreamSynchronize"}
+_FUNCTIONS = {1: b"cuLaunchKernel", 2: b"cuStreamSynchronize", 296: b"cuCtxGetApiVersion"}
 
 
 def _text(name):
@@ -80,12 +80,13 @@ gpu.trace = _trace
 
 @contextlib.contextmanager
 def calling(name):
+    (number,) = [number for number, known in _FUNCTIONS.items() if known == name]
     scratch, data = ctypes.c_int64(), ctypes.create_string_buffer(72)
 
     def tell(is_exit, correlation):
         if name in calls_seen and "subscriber" in callbacks:
             _put(data, "<I4xQ40xQI", is_exit, _text(name), ctypes.addressof(scratch), correlation % 2**32)
-            callbacks["subscriber"](0, 1, 2, ctypes.addressof(data))
+            callbacks["subscriber"](0, 1, number, ctypes.addressof(data))
 
     tell(0, correlation := next(correlations))
     yield

@@ -78,6 +78,11 @@ def cuCtxGetId(context, identity):
     word(identity).value = gpu.contexts[device]
 
 
+def cuCtxGetApiVersion(context, version):
+    with fake_cupti.calling(b"cuCtxGetApiVersion"):
+        _int(version).value = 3020
+
+
 def cuCtxGetDevice(device):
     _int(device).value = thread.device
 

@@ -138,6 +138,10 @@ _primaries: dict[int, Context] = {}
 _latest: Context | None = None
 
 
+def known() -> list[Context]:
+    return list(_by_handle.values())
+
+
 def of_handle(handle: int) -> Context:
     context = _by_handle.get(handle)
     if context is None or context.is_gone():

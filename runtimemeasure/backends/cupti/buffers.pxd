@@ -1,4 +1,5 @@
 cimport cython
+from runtimemeasure.backends.cuda cimport driver
 from runtimemeasure.backends.cupti.signatures cimport Call, Loan, Stepping
 
 cdef Loan[512] _loans
@@ -6,7 +7,8 @@ cdef long long[8192][8] _calls
 cdef void* _lock
 cdef size_t _BYTES
 cdef int _MOST_LOANS, _FREE, _LENT, _RETURNED, _loans_used, _MOST_CALLS, _calls_logged, _calls_lost
-cdef long long _ever_lent
+cdef long long _ever_lent, _marked
+cdef unsigned _MARKER
 
 @cython.locals(thread=cython.longlong)
 cdef long long _thread() noexcept nogil
@@ -27,3 +29,4 @@ cpdef tuple read(size_t next_record)
     correlation=cython.longlong, stream=cython.longlong,
 )
 cdef Py_ssize_t _parse(size_t next_record, size_t address, size_t filled, long long[:, ::1] rows) except -1
+cpdef object correlation_now(driver.Function marker)

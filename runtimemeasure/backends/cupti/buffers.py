@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from runtimemeasure.backends.cuda import driver
 from runtimemeasure.results.statistics import Integers
 
 if TYPE_CHECKING:  # Cython reads these too.
@@ -24,6 +25,7 @@ if TYPE_CHECKING:  # Cython reads these too.
 KIND, CORRELATION, START, END, STREAM, DETAIL, SIZE, THREAD = range(8)
 COPY, FILL, KERNEL, PEER_COPY = 1, 2, 10, 22
 CALL = 0
+MARKER_CALL = "cuCtxGetApiVersion"
 
 _BYTES = 1 << 18
 _SHORTEST_RECORD = 64  # Of the kinds that are read.
@@ -33,6 +35,9 @@ _FREE, _LENT, _RETURNED = 0, 1, 2
 _loans_used = 0
 _ever_lent = 0
 _MOST_CALLS = 8192
+# CUPTI's number for the marker call, and the correlation id of the latest.
+_MARKER = 296
+_marked = -1
 _calls_logged = _calls_lost = 0
 # C memory, which the .pxd declares.
 _lock: Any
@@ -72,7 +77,10 @@ def _take_back(context: int, stream: int, address: int, size: int, filled: int) 
 
 
 def _log_call(unused: int, domain: int, function: int, call: Any) -> None:
-    global _calls_logged, _calls_lost
+    global _calls_logged, _calls_lost, _marked
+    if function == _MARKER:
+        _marked = call.correlation
+        return
     if not call.is_exit:
         call.scratch[0] = time_ns()
         return
@@ -109,6 +117,14 @@ def start() -> tuple[int, int, int, int]:
 
 def ever_lent() -> int:
     return _ever_lent
+
+
+def correlation_now(marker: driver.Function) -> int:
+    """The id that CUPTI gives a harmless call, or -1. The interpreter's lock keeps other markers out."""
+    global _marked
+    _marked = -1
+    driver.ask(marker, 0)
+    return _marked
 
 
 def read_calls() -> tuple[Integers, int]:

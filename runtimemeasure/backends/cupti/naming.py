@@ -6,13 +6,14 @@ import contextlib
 import ctypes
 import re
 
-_LONGEST = 80
+_LONGEST = 56
 _WORD = re.compile(r"([A-Za-z_]\w*)(?=(<[^<>]*>)?(::)?)")
 # Template arguments that say how a generic kernel works, and not what it does.
 _PLUMBING = re.compile(
     r"(un)?signed|bool|char|short|int|long|float|double|void|const|true|false|lambda|operator|auto|anonymous"
     r"|namespace|_*(nv_)?(half|bfloat16)\w*|(float|double|u?int)\d|complex|array|tuple|pair|\w*binaryfunctor"
-    r"|\w*unaryfunctor|reduceop|func_wrapper_t|gpu_kernel\w*|tensor\w*|\w*offsetcalculator|.|\w*with(out)?cast",
+    r"|\w*unaryfunctor|reduceop|func_wrapper_t|gpu_kernel\w*|tensor\w*|\w*offsetcalculator|.|\w*with(out)?cast"
+    r"|\w*policy\w*|ept|fpb|padding_t|twiddle_t",
     re.IGNORECASE,
 )
 

@@ -1,13 +1,13 @@
 """The process's one use of CUPTI, which any number of managers read.
 
 Records say nothing of when a command was launched, and those that would cost more than all the rest. But
-their correlation ids rise in the order of the launches. So each move launches a marker: a fill of one word,
-on a stream of its own, whose id divides the commands before it from those after.
+their correlation ids rise in the order of the launches. So each move takes an id of its own, as a marker
+that divides the commands before it from those after. It comes from a harmless call, whose callback gives it.
+Where another profiler has kept the callbacks, it comes from the record of a fill of one word.
 """
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import itertools
 import os
@@ -19,8 +19,8 @@ import numpy as np
 
 from runtimemeasure import native
 from runtimemeasure.backends.clock import Unreadable
-from runtimemeasure.backends.cuda import contexts
-from runtimemeasure.backends.cuda.driver import call, make, sparing_captures
+from runtimemeasure.backends.cuda import contexts, driver
+from runtimemeasure.backends.cuda.driver import Function, call, make, sparing_captures
 from runtimemeasure.backends.cupti import buffers, library
 from runtimemeasure.backends.cupti.buffers import (
     COPY,
@@ -39,18 +39,17 @@ from runtimemeasure.results.statistics import Integers
 
 _KINDS = KERNEL, COPY, FILL, PEER_COPY
 _DRIVER_CALLS, _MOST_FUNCTIONS = 1, 1500
-_MAY_WAIT = re.compile(rb"cu(Ctx|Stream|Event)Synchronize|cuMemcpy(?!Peer|DtoD|\w*Batch)")
+_MARKER_CALL = Function(buffers.MARKER_CALL, 2)
+_FOLLOWED = re.compile(
+    rf"cu(Ctx|Stream|Event)Synchronize|cuMemcpy(?!Peer|DtoD|\w*Batch)|{buffers.MARKER_CALL}"
+)
 _PER_THREAD_BUFFERS, _FORCED, _NON_BLOCKING = 9, 1, 1
 _LAST_WAIT_S = 2.0
 
 
 class Marker:
-    """With no `number`, nothing was launched, as none was needed."""
-
-    def __init__(self, number: int) -> None:
-        self.number = number
-        self.correlation = -1  # Until its record is in.
-        self.launched_ns = 0
+    correlation = -1  # Until it is known.
+    launched_ns = 0  # It stays 0 where no marker was needed.
 
 
 class Reader(Protocol):
@@ -94,24 +93,27 @@ class Session:
         self.sees_waits = not cupti.status_of("Subscribe", ctypes.byref(self._subscriber), log_call, 0)
         for function in range(_MOST_FUNCTIONS * self.sees_waits):
             name = cupti.ask("GetCallbackName", _DRIVER_CALLS, function)
-            if name and _MAY_WAIT.match(ctypes.string_at(name)):
+            if name and _FOLLOWED.match(ctypes.string_at(name).decode()):
                 cupti.status_of("EnableCallback", 1, self._subscriber.value, _DRIVER_CALLS, function)
-
-    def forget_readers(self) -> None:
-        """In a forked child, where the thread that was reading is gone."""
-        self.readers, self._lock = [], Lock()
 
     def mark(self, for_all_threads: bool) -> Marker:
         """A thread that has no context has launched nothing."""
-        marker = Marker(0)
+        marker = Marker()
         if contexts.has_current() or (for_all_threads and buffers.ever_lent()):
-            with contextlib.suppress(Unreadable):
-                context, number = contexts.current(), next(self._numbers) % 0xFFFF_FFFF + 1
-                stream, word = self._marking.get(context) or context.call(self._prepare_to_mark, context)
-                self._markers[number] = marker
-                context.call(call, "cuMemsetD32Async", word, number, 1, stream)
-                marker.number, marker.launched_ns = number, native.real_time.time_ns()
+            try:
+                contexts.current().call(self._take_id, marker)
+            except Unreadable:
+                return marker
+            marker.launched_ns = native.real_time.time_ns()
         return marker
+
+    def _take_id(self, marker: Marker) -> None:
+        marker.correlation = buffers.correlation_now(_MARKER_CALL) if self.sees_waits else -1
+        if marker.correlation < 0:
+            context, number = contexts.current(), next(self._numbers) % 0xFFFF_FFFF + 1
+            stream, word = self._marking.get(context) or self._prepare_to_mark(context)
+            self._markers[number] = marker
+            call("cuMemsetD32Async", word, number, 1, stream)
 
     def _prepare_to_mark(self, context: contexts.Context) -> tuple[int, int]:
         with sparing_captures():
@@ -147,7 +149,8 @@ class Session:
         lost += self._cupti.ask("ActivityGetNumDroppedRecords", 0, 0) if parts else 0
         if parts or len(calls) or lost:
             self._threads.update(int(part[0, buffers.THREAD]) for part in parts if len(part))
-            records = self._without_markers(np.concatenate([*parts, calls]))
+            records = np.concatenate([*parts, calls])
+            records = self._without_markers(records) if self._own_streams else records
             for reader in self.readers:
                 reader.receive(records, lost)
         self.until_ns = until_ns
@@ -162,7 +165,7 @@ class Session:
         return records.compress(~is_marker, axis=0) if is_marker.any() else records
 
     def has_failed(self) -> bool:
-        return any(not context.is_gone() and context.has_failed() for context in list(self._marking))
+        return any(not context.is_gone() and context.has_failed() for context in contexts.known())
 
     def close(self, detach: bool) -> None:
         """Hand out what finishes in a moment, and the rest without times. `detach` brings back full speed."""
@@ -193,6 +196,8 @@ class Session:
     def _can_detach(self) -> bool:
         """Detaching crashes a launch under way in another thread, and any graph that CUPTI has seen."""
         global _own_graphs
+        if is_cuda_unused():
+            return True
         others = {
             thread.native_id for thread in threading.enumerate() if not thread.name.startswith("Dummy-")
         }
@@ -210,3 +215,7 @@ class Session:
 
 
 _own_graphs = 0
+
+
+def is_cuda_unused() -> bool:
+    return driver.ask(driver.CONTEXT_ID, 0) == -driver.NOT_INITIALISED
