@@ -141,6 +141,8 @@ assert sum(batch.cuda().item() for batch in data) == 6
 def test_run_sees_numba_and_triton_and_gives_way_to_proton(tmp_path):
     program = """
 import torch, triton, triton.language as tl
+import numpy
+numpy.row_stack = numpy.vstack  # Numba's CUDA target still asks for it.
 from numba import cuda
 import triton.profiler as proton
 

@@ -36,7 +36,7 @@ def gpt2(reentrant=None):
 
 def resnet():
     model = pytest.importorskip("torchvision").models.resnet18()
-    images = torch.randn((64, 3, 224, 224) if GPU else (2, 3, 64, 64))
+    images = torch.randn((256, 3, 224, 224) if GPU else (2, 3, 64, 64))
     return model, lambda model: model(images).square().mean(), 2
 
 

@@ -97,6 +97,8 @@ def check(request, monkeypatch):
         for _ in range(2):
             manager.report(reset=True)
             x = torch.ones(2, 3, 4, device=device, requires_grad=needs_gradient)
+            if on_gpu:
+                gc.collect()  # A full collection takes longer than the host's lead.
             Work.spend(50)  # The host gets ahead of the GPU.
             backward(loss_of(model(x)))
         found = {" > ".join(path): row.total_ms for path, row in rows_of(manager).items()}

@@ -31,6 +31,8 @@ _BYTES = 1 << 18
 _SHORTEST_RECORD = 64  # Of the kinds that are read.
 # With this many out or unread, CUPTI drops records and counts them.
 _MOST_LOANS = 512
+# So many buffers are used again, as the pages of a new one cost more than its records.
+_KEPT_LOANS = 24
 _FREE, _LENT, _RETURNED = 0, 1, 2
 _loans_used = 0
 _ever_lent = 0
@@ -58,8 +60,10 @@ def _lend(address: Any, size: Any, most_records: Any) -> None:
     index = 0
     while index < _MOST_LOANS and _loans[index].state != _FREE:
         index += 1
-    # From malloc, since a profiler that takes CUPTI over may free it.
-    memory = cython.cast(cython.size_t, malloc(_BYTES)) if index < _MOST_LOANS else 0
+    memory = _loans[index].address if index < _MOST_LOANS else 0
+    if index < _MOST_LOANS and not memory:
+        # From malloc, since a profiler that takes CUPTI over may free it.
+        memory = cython.cast(cython.size_t, malloc(_BYTES))
     if memory:
         address[0], size[0] = memory, _BYTES
         _loans[index].address, _loans[index].lent_ns, _loans[index].state = memory, time_ns(), _LENT
@@ -106,6 +110,8 @@ def start() -> tuple[int, int, int, int]:
     _ever_lent = 0
     read_calls()
     for index in range(_loans_used):
+        if _loans[index].state == _LENT:
+            _loans[index].address = 0
         _loans[index].state = _FREE
     return (
         cython.cast(cython.size_t, _lend),
@@ -155,7 +161,9 @@ def read(next_record: int) -> tuple[list[Integers], int]:
             count = _parse(next_record, loan.address, loan.filled, rows)
             rows[:count, THREAD] = loan.thread
             parts.append(rows[:count])
-            free(cython.cast(cython.p_void, loan.address))
+            if index >= _KEPT_LOANS:
+                free(cython.cast(cython.p_void, loan.address))
+                _loans[index].address = 0
             _loans[index].state = _FREE
     return parts, until_ns
 
