@@ -14,10 +14,10 @@ class Lock:
         self._lock: Any = RLock()
 
     def call(self, job: Callable[[], T], wait: bool = True) -> T | None:
-        """Do `job` while holding it. Without `wait`, do nothing if another thread has it."""
+        """Do `job` while holding it. Without `wait`, do nothing if it is held, even by this thread."""
         lock = self._lock
         if lock._is_owned():
-            return job()
+            return job() if wait else None
         # From Python 3.14, `with lock` can be interrupted between taking it and guarding it.
         try:
             return job() if lock.acquire(wait) else None
