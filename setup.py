@@ -3,7 +3,7 @@
 import os
 import runpy
 import sysconfig
-import zlib
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -30,17 +30,33 @@ CAN_COMPILE = not sysconfig.get_config_var("Py_GIL_DISABLED")
 class OptionalBuild(build_ext):
     def run(self):
         extensions = runpy.run_path(str(PACKAGE / "extensions.py"))
-        lines = [
-            extensions["stamp_line"](path.relative_to(PACKAGE).as_posix()) for path in DECLARATIONS + SOURCES
-        ]
+        self.lines = {
+            path: extensions["stamp_line"](path.relative_to(PACKAGE).as_posix())
+            for path in DECLARATIONS + SOURCES
+        }
         stamp = Path(self.get_ext_fullpath(f"{PACKAGE}.native")).with_name(extensions["STAMP"])
         stamp.unlink(missing_ok=True)
+        # The extension of a module that is no longer compiled would hide its source.
+        wanted = {Path(self.get_ext_fullpath(extension.name)) for extension in self.extensions}
+        for path in set(stamp.parent.rglob(f"*{EXTENSION_SUFFIXES[0]}")) - wanted:
+            path.unlink()
         try:
             super().run()
         except Exception as error:
             self.warn(f"runtimemeasure will run uncompiled, and more slowly: {error}")
         else:
-            stamp.write_text("\n".join(lines), encoding="utf-8")
+            stamp.write_text("\n".join(self.lines.values()), encoding="utf-8")
+
+    def forget_stale_translations(self):
+        """Cython goes by time stamps, and does not notice every declaration that a module depends on."""
+        for source in SOURCES:
+            translation = Path(self.build_temp, source).with_suffix(".c")
+            record = translation.with_suffix(".from")
+            made_from = "\n".join(self.lines[path] for path in [source, *DECLARATIONS])
+            if not record.exists() or record.read_text(encoding="utf-8") != made_from:
+                translation.unlink(missing_ok=True)
+                record.parent.mkdir(parents=True, exist_ok=True)
+                record.write_text(made_from, encoding="utf-8")
 
     def build_extensions(self):
         from Cython.Build import cythonize
@@ -50,11 +66,9 @@ class OptionalBuild(build_ext):
         probe.parent.mkdir(parents=True, exist_ok=True)
         probe.write_text("#include <Python.h>\n")
         self.compiler.compile([str(probe)], output_dir=self.build_temp)
-        # Cython does not notice every declaration that a module depends on, so each set has its own folder.
-        declared = zlib.crc32(b"".join(path.read_bytes() for path in DECLARATIONS))
-        folder = f"{self.build_temp}/{declared:08x}"
+        self.forget_stale_translations()
         translated = cythonize(
-            list(map(str, SOURCES)), build_dir=folder, compiler_directives=DIRECTIVES, quiet=True
+            list(map(str, SOURCES)), build_dir=self.build_temp, compiler_directives=DIRECTIVES, quiet=True
         )
         sources = {extension.name: extension.sources for extension in translated}
         for extension in self.extensions:
