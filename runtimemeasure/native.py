@@ -30,8 +30,11 @@ real_time: Any = importlib.util.module_from_spec(BuiltinImporter.find_spec("time
 
 _test_clock: Callable[[], float] | None = None
 # The token that `set` returns refers to the current context, which no public call gives.
-_tokens = map(contextvars.ContextVar[None]("runtimemeasure").set, itertools.repeat(None))
+_mark = contextvars.ContextVar("runtimemeasure", default=False)
+_tokens = map(_mark.set, itertools.repeat(True))
 _contexts = map(operator.itemgetter(0), map(gc.get_referents, _tokens))
+# Python 3.11 may run a finaliser in the middle of `set`, and crashes if that sets a variable too.
+_COLLECTS_IN_SET = sys.version_info < (3, 12)
 
 
 def now() -> float:
@@ -54,7 +57,24 @@ def thread_id() -> int:
 def context() -> object:
     """The current `contextvars.Context` itself, not a copy."""
     current = interpreter.PyThreadState_Get().context
-    return cython.cast(object, current) if current else next(_contexts)
+    return cython.cast(object, current) if current else _context_by_token()
+
+
+def _context_by_token() -> object:
+    if not _mark.get():  # Setting it again changes nothing, so that needs no guard.
+        set_in_context(_mark, True)
+    return next(_contexts)
+
+
+def set_in_context(variable: contextvars.ContextVar[Any], value: object) -> None:
+    holds_off = _COLLECTS_IN_SET and gc.isenabled()
+    try:
+        if holds_off:
+            gc.disable()
+        variable.set(value)
+    finally:
+        if holds_off:
+            gc.enable()
 
 
 def caller(calls_deep: int) -> FrameType | None:
@@ -80,5 +100,6 @@ def start_at_zero(cls: type) -> None:
 
 
 if not IS_COMPILED:
-    globals().update(thread_id=get_ident, context=_contexts.__next__, caller=sys._getframe)
+    globals().update(thread_id=get_ident, caller=sys._getframe)
+    globals().update(context=_context_by_token if _COLLECTS_IN_SET else _contexts.__next__)
     use_clock(None)

@@ -1,12 +1,16 @@
 """The OpenCL devices at hand, one per driver."""
 
 import re
+import warnings
 
 from runtimemeasure import cpu_driver
 
 cpu_driver.expose()
 
-import pyopencl as cl  # noqa: E402
+with warnings.catch_warnings():
+    # On free-threaded Python, pyopencl turns the GIL on, unless PYTHON_GIL=0.
+    warnings.filterwarnings("ignore", "The global interpreter lock", RuntimeWarning)
+    import pyopencl as cl
 
 PROFILING = cl.command_queue_properties.PROFILING_ENABLE
 

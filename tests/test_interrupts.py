@@ -4,6 +4,7 @@ import itertools
 import random
 import signal
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -193,3 +194,19 @@ def test_an_interrupted_report_with_reset_loses_no_run():
 
     losses = list(itertools.takewhile(lambda lost: lost is not None, map(runs_lost, itertools.count())))
     assert set(losses) == {0}
+
+
+@pytest.mark.parametrize("reset", [False, True])
+def test_another_thread_can_time_and_read_after_ctrl_c_in_a_read(manager, interrupt, reset):
+    def time_and_read(name):
+        with manager.regular_timer(name):
+            pass
+        counts.append(manager.report(reset=True)[name].count)
+
+    counts = []
+    for index in range(150):
+        interrupt(lambda: manager.report(reset=reset), within_s=1e-3)
+        other = threading.Thread(target=time_and_read, args=[f"new {index}"], daemon=True)
+        other.start()
+        other.join(20)
+        assert counts == [1] * (index + 1)

@@ -12,6 +12,7 @@ cdef class Lane:
     cdef public long long pauses
     cdef public object sponsor
     cdef object home
+    @cython.locals(run=Run)
     cpdef Run innermost(self)
     cdef Run twin(self, Run start)
     cpdef list open_runs(self)

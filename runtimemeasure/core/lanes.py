@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
-from contextvars import ContextVar, copy_context
+from contextvars import ContextVar
 
 from runtimemeasure import native
 from runtimemeasure.core import owners
@@ -45,7 +45,9 @@ class Lane:
         while not run.open or run.stranded or (run.frame is not None and run.is_set_aside()):
             run = run.below
         if self.sponsor is not None and run is self.base and (other := self.sponsor()) is not None:
-            return other.innermost()
+            run = other.innermost()
+            if run is not other.base:
+                run.helped = run.detailed = True
         return run
 
     def twin(self, start: Run) -> Run | None:
@@ -113,9 +115,7 @@ class Lanes:
     def publish(self, lane: Lane) -> None:
         """Let the tasks that `lane`'s creates from now on inherit its open path."""
         lane.published = lane.innermost()
-        # Python 3.11 frees a context's contents in the middle of `set`, if a finaliser there sets one too.
-        _kept = copy_context()
-        self._published.set(lane.published)
+        native.set_in_context(self._published, lane.published)
 
     def _add(self, owner: Owner) -> Lane:
         lane = Lane(owner, self._inherited_place() if owner.is_task else self._root())
@@ -123,7 +123,8 @@ class Lanes:
             if (sponsor := rule()) is not None:
                 lane.sponsor, lane.base.detailed = _Sponsor(self.all, sponsor), True
         lane = self.all.setdefault(owner, lane)
-        self.has_several |= lane.is_task or len(self.all) > 1
+        if lane.is_task or len(self.all) > 1:  # Not `|=`, which could undo another thread's.
+            self.has_several = True
         if len(self.all) >= self._sweep_at:
             self.sweep()
         return lane

@@ -111,7 +111,7 @@ def _running() -> Owner:
         owner = Owner(f"Task {id(context):#x}", context, True)
     else:
         owner = of_thread()
-    _sighting.set(_Sighting(weakref.ref(context), native.thread_id(), owner))
+    native.set_in_context(_sighting, _Sighting(weakref.ref(context), native.thread_id(), owner))
     return owner
 
 

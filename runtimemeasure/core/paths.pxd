@@ -1,6 +1,8 @@
 cimport cython
 from runtimemeasure.backends.registry cimport Backend
 
+cdef long long _LONGEST_PROBE_GAP
+
 @cython.final
 cdef class Timer:
     cdef public object name, family, unit
@@ -23,6 +25,7 @@ cdef class Node:
     cdef Node successor
     cdef long long device_runs, probed_runs
     cdef public object ledger
+    cdef int runs_to_probe_for(self) except -1
 
 @cython.final
 cdef class Tree:

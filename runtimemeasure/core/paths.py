@@ -14,6 +14,7 @@ PATH_LIMIT = 100_000
 # Deeper timers become siblings. Only many overlapping timers get this far.
 DEPTH_LIMIT = 200
 _PLACELESS_LIMIT = 1000
+_LONGEST_PROBE_GAP = 251
 
 TOO_MANY_PATHS = (
     f"there are already {PATH_LIMIT:,} call paths; use one numbered timer instead of a new name for each run"
@@ -66,6 +67,13 @@ class Timer:
                 f"{backend.name}. Give each backend its own name."
             )
 
+    def check_level(self, depth: int) -> None:
+        if depth != self.level:
+            raise TimerError(
+                f"Timer {self.name!r} is defined at level {self.level} but was started at depth {depth}. "
+                "Start it at its level, or define it with another."
+            )
+
     def serve_warmup(self, default_runs: int) -> bool:
         """Say whether the run that starts now is a warm-up."""
         owed = default_runs if self.warmup_runs < 0 else self.warmup_runs
@@ -111,6 +119,15 @@ class Node:
         self.device_runs = self.probed_runs = 0
         # Its figures, which only the collector touches.
         self.ledger: Any = None
+
+    def runs_to_probe_for(self) -> int:
+        """At first each run says how far its device lags, and then ever fewer. 0 for the others."""
+        self.device_runs += 1
+        runs = self.device_runs - self.probed_runs
+        if runs <= self.device_runs // 8 and runs < _LONGEST_PROBE_GAP:
+            return 0
+        self.probed_runs = self.device_runs
+        return runs
 
 
 class Tree:

@@ -2,7 +2,7 @@ cimport cython
 from runtimemeasure cimport checks, native
 from runtimemeasure.backends.clock cimport Clock
 from runtimemeasure.backends.registry cimport Backend
-from runtimemeasure.core cimport frames
+from runtimemeasure.core cimport frames, overlaps, spans
 from runtimemeasure.core.lanes cimport Lane, Lanes
 from runtimemeasure.core.pairing cimport BlindSkips
 from runtimemeasure.core.paths cimport Node, Timer, Tree
@@ -13,7 +13,7 @@ from runtimemeasure.core.spans cimport Span
 cdef Backend CUDA, HOST, OPENCL
 cdef object ONE, ZERO, _JAX
 cdef dict _modules
-cdef long long _MOST_SPARES, _UNKNOWN_MOVE, _LONGEST_PROBE_GAP
+cdef long long _MOST_SPARES, _UNKNOWN_MOVE
 cdef double _LONGEST_MS
 cdef double _HOST_COST_S, _DEVICE_COST_S
 
@@ -64,15 +64,9 @@ cdef class Recorder:
     @cython.locals(lane=Lane, now=double, cost_s=double, waiting=list)
     cpdef stop(self, Run run, Run next_stage)
     cdef _close_details(self, Run run, Run next_stage)
-    cdef _part_from_later_runs(self, Run run, Lane lane)
     cdef hasten(self, double cost_s, Run stopped)
     cpdef add_sample(self, name, duration_ms, quantity)
     @cython.locals(clock=Clock)
     cpdef Run add_event(self, name, event, queue, quantity)
     cdef Run _parent_of_whole_run(self)
     cdef Run _whole_run(self, Run parent, name, Backend backend, quantity)
-
-cdef int _runs_to_probe_for(Node node) except -1
-
-@cython.locals(clock=Clock)
-cdef Span _span_on(name, Backend backend, target, Span shared)

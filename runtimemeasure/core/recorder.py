@@ -12,17 +12,16 @@ from typing import Any
 from runtimemeasure import checks, native
 from runtimemeasure.backends.clock import Clock, Unreadable
 from runtimemeasure.backends.registry import CUDA, HOST, OPENCL, Backend
-from runtimemeasure.core import frames, pairing
+from runtimemeasure.core import frames, overlaps, pairing, spans
 from runtimemeasure.core.lanes import Lane, Lanes
 from runtimemeasure.core.pairing import BlindSkips
 from runtimemeasure.core.paths import Node, Timer, Tree
 from runtimemeasure.core.places import Place
-from runtimemeasure.core.runs import INTERRUPTED, Run, Step
+from runtimemeasure.core.runs import INTERRUPTED, RESTARTED, Run, Step
 from runtimemeasure.core.spans import Span
 from runtimemeasure.errors import TimerError
 from runtimemeasure.escaping import printable
 
-RESTARTED = "it was started again before it was stopped"
 DOUBTED = "two stops came from other threads or tasks, and one of them followed a start that was skipped"
 
 # The defaults of `calls` and `quantity`. Anything else, even if equal, is checked before it is used.
@@ -30,7 +29,6 @@ ONE, ZERO = 1, 0
 _MOST_SPARES = 512
 _JAX, _modules = "jax._src.xla_bridge", sys.modules
 _UNKNOWN_MOVE = 1 << 62
-_LONGEST_PROBE_GAP = 251
 # Thirty thousand years. Anything longer is a mistake, and its square could overflow.
 _LONGEST_MS = 1e15
 # How much sooner each run makes the next collection.
@@ -171,7 +169,7 @@ class Recorder:
         run.lane = lane
         run.parent = parent
         if backend is not HOST:
-            run.span, run.detailed = _span_on(name, backend, target, run.span), True
+            run.span, run.detailed = spans.span_on(name, backend, target, run.span), True
         # A loop starts the same timers in the same order.
         node: Any = top.node.successor
         if parent.detailed or node is None or node.timer.name is not name or node.parent is not parent.node:
@@ -222,7 +220,7 @@ class Recorder:
             self._repeat(run, lane)
             return
         if timer.level >= 0:
-            _check_level(timer.name, timer.level, lane.depth(twin))
+            timer.check_level(lane.depth(twin))
         if twin is not None:
             self.drop(twin, RESTARTED)
             run.parent = parent = lane.innermost()
@@ -255,7 +253,7 @@ class Recorder:
 
     def _mark_start(self, run: Run) -> None:
         span: Any = run.span
-        span.probed = _runs_to_probe_for(run.node)
+        span.probed = run.node.runs_to_probe_for()
         if span.target is None and _JAX in _modules:
             self.owner._prepare_for_jax(run)
         try:
@@ -347,7 +345,7 @@ class Recorder:
                     waiting, cost_s = self.queued, _DEVICE_COST_S
                 self._close_details(run, next_stage)
             if lane.top is not run:
-                self._part_from_later_runs(run, lane)
+                overlaps.part_from_later_runs(run, lane, self.lanes)
             if self.followers:
                 run.last_move = _UNKNOWN_MOVE
         except BaseException:
@@ -401,30 +399,10 @@ class Recorder:
         except Unreadable as error:
             run.cause = str(error)
         run.ms = run.elapsed_ms(ended)
+        if run.helped:
+            overlaps.part_from_helpers(run, self.lanes)
         if self._nvtx_ranges and run in self._nvtx_ranges:
             self._nvtx_ranges.pop(run)()
-
-    def _part_from_later_runs(self, run: Run, lane: Lane) -> None:
-        """Deal with the runs that started after `run` and are still open."""
-        # A repeat is not in the chain: what lies below it is what was on top at its start.
-        first_earlier = run.below if run.repeat else run
-        while not first_earlier.open:
-            first_earlier = first_earlier.below
-        ends_block = (run.scoped or run.cause is RESTARTED) and not run.stranded
-        later = lane.top
-        while later is not first_earlier and later is not lane.base:
-            if later.open:
-                if later.parent is run:
-                    run.overlap_with(later)
-                # What a suspended generator's consumer has started is not inside the generator's block.
-                is_inside = run.frame is None or run.frame is later.frame or frames.is_coroutine(run.frame)
-                if ends_block and is_inside and lane is self.lanes.current():
-                    later.detailed = True
-                    later.stranded |= later.frame is run.frame or not later.is_set_aside()
-            below = later.below
-            if below is run:
-                later.below = run.below  # Or timers that keep overlapping would chain up for ever.
-            later = below
 
     def add_sample(self, name: str, duration_ms: float, quantity: float) -> None:
         """Record a host run that was measured elsewhere."""
@@ -446,7 +424,7 @@ class Recorder:
             raise TimerError(f"Timer {name!r}: {error}") from None
         run = self._whole_run(parent, name, OPENCL, quantity)
         run.span = span = Span().prepare(clock, None)
-        span.stop, span.queued_at, span.probed = event, run.stopped, _runs_to_probe_for(run.node)
+        span.stop, span.queued_at, span.probed = event, run.stopped, run.node.runs_to_probe_for()
         if run.node.timer.automatic:
             span.place = self._place_of(parent)
         else:
@@ -488,33 +466,3 @@ class Recorder:
         self.due -= cost_s
         if stopped.stopped >= self.due:
             self.collect(stopped)
-
-
-def _runs_to_probe_for(node: Node) -> int:
-    """At first each run of a path says how far its device lags, and then ever fewer. 0 for the others."""
-    node.device_runs += 1
-    runs = node.device_runs - node.probed_runs
-    if runs <= node.device_runs // 8 and runs < _LONGEST_PROBE_GAP:
-        return 0
-    node.probed_runs = node.device_runs
-    return runs
-
-
-def _span_on(name: str, backend: Backend, target: object, shared: Span | None) -> Span:
-    try:
-        clock: Clock = backend.clock_for(target)
-    except TimerError as error:
-        raise TimerError(f"Timer {name!r}: {error}") from None
-    if shared is not None:
-        if shared.clock is clock:
-            return shared
-        shared.release()
-    return Span().prepare(clock, target)
-
-
-def _check_level(name: str, level: int, depth: int) -> None:
-    if depth != level:
-        raise TimerError(
-            f"Timer {name!r} is defined at level {level} but was started at depth {depth}. "
-            "Start it at its level, or define it with another."
-        )

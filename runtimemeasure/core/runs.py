@@ -13,6 +13,7 @@ from runtimemeasure.core.spans import Span
 from runtimemeasure.results.timeline import Path
 
 INTERRUPTED = "an exception interrupted a timer call"
+RESTARTED = "it was started again before it was stopped"
 
 
 class Run:
@@ -53,6 +54,7 @@ class Run:
     repeat: bool  # A scope inside a run of its own name. It is not recorded, and only changes the path.
     detour: Run | None  # The innermost repeat directly inside it; or for a repeat, the one before.
     stranded: bool  # Still open, but no longer anyone's parent.
+    helped: bool  # It may have children on a lane that works for its own.
     contested: bool  # Its lane has had another run of its name open at the same time.
     doubted: bool  # A stop from elsewhere was ignored, and may have been meant for it.
 
@@ -60,7 +62,7 @@ class Run:
         """Make a counted run as good as new, apart from what every start sets."""
         self.below = self.parent = self.step = None  # type: ignore[assignment]
         self.scoped = self.held = self.taken = self.detailed = self.numbered = self.warmup = False
-        self.stranded = self.contested = self.doubted = self.repeat = False
+        self.stranded = self.contested = self.doubted = self.repeat = self.helped = False
         self.extra_calls = self.quantity = self.paused_at = self.paused_s = self.overlap_ms = (
             self.warmup_ms
         ) = 0.0

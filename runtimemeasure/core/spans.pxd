@@ -1,6 +1,7 @@
 cimport cython
 from runtimemeasure cimport native
 from runtimemeasure.backends.clock cimport Clock
+from runtimemeasure.backends.registry cimport Backend
 
 @cython.final
 cdef class Span:
@@ -28,3 +29,6 @@ cdef class Span:
     cdef double overlap_ms(self) except? -1
     cdef Span so_far(self)
     cpdef release(self)
+
+@cython.locals(clock=Clock)
+cdef Span span_on(name, Backend backend, target, Span shared)

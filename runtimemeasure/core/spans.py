@@ -7,7 +7,9 @@ from typing import Any
 
 from runtimemeasure import native
 from runtimemeasure.backends.clock import Capturing, Clock, Mark, Unreadable
+from runtimemeasure.backends.registry import Backend
 from runtimemeasure.backends.waiting import DEFAULT_TIMEOUT_S, wait_for, wait_until_idle
+from runtimemeasure.errors import TimerError
 
 _GAP_LIMIT = 100_000
 
@@ -155,6 +157,19 @@ class Span:
                 self.clock.release(mark)
         for child in overlaps or ():
             child.release()
+
+
+def span_on(name: str, backend: Backend, target: object, shared: Span | None) -> Span:
+    """A span for a start on `target`. That is `shared`, which has its start mark, if it is on that clock."""
+    try:
+        clock: Clock = backend.clock_for(target)
+    except TimerError as error:
+        raise TimerError(f"Timer {name!r}: {error}") from None
+    if shared is not None:
+        if shared.clock is clock:
+            return shared
+        shared.release()
+    return Span().prepare(clock, target)
 
 
 native.start_at_zero(Span)
