@@ -35,8 +35,14 @@ def test_static_and_class_methods_keep_their_arguments(manager):
 
 
 def test_a_callable_object_keeps_its_attributes_and_its_way_of_binding(manager):
+    class AtLeast:
+        least = 5
+
+        def __call__(self, x):
+            return max(self.least, x)
+
     class Thing:
-        unbound = manager.regular_timer("partial")(functools.partial(max, 5))
+        unbound = manager.regular_timer("object")(AtLeast())
         builtin = manager.regular_timer(abs)
 
         @manager.regular_timer("cached")
@@ -46,8 +52,8 @@ def test_a_callable_object_keeps_its_attributes_and_its_way_of_binding(manager):
 
     thing = Thing()
     assert (thing.unbound(7), thing.builtin(-2), thing.cached(1), thing.cached(1)) == (7, 2, 2, 2)
-    assert (Thing.cached.cache_info().hits, thing.unbound.args) == (1, (5,))
-    assert {name: m.count for name, m in manager.report().items()} == {"partial": 1, "abs": 1, "cached": 2}
+    assert (Thing.cached.cache_info().hits, thing.unbound.least) == (1, 5)
+    assert {name: m.count for name, m in manager.report().items()} == {"object": 1, "abs": 1, "cached": 2}
 
 
 @pytest.mark.parametrize(

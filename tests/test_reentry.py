@@ -7,13 +7,14 @@ import sys
 import time
 from unittest import mock
 
+import cuda_tools
 import pytest
 from figures import near, spend
 from interleaving import run_with_break_in, thread
 from rigs import CudaRig, enabled_manager
 from subprocesses import run_python
 
-from runtimemeasure import TimerError
+from runtimemeasure import TimerError, native
 
 
 def work(manager):
@@ -76,7 +77,8 @@ _INTRUDERS = {
                 if armed:
                     Litter()
         Litter()
-        gc.set_threshold(5, 1, 1000)
+        # Free-threaded Python has only full collections, and puts them off unless the second number is 0.
+        gc.set_threshold(*(300, 0) if sysconfig.get_config_var("Py_GIL_DISABLED") else (5, 1, 1000))
     """,
     "signal": """
         def handler(*_):
@@ -94,7 +96,7 @@ def test_timers_in_finalisers_and_signal_handlers_are_counted_exactly(intruder):
     # In a process of its own, where CPython's allocator turns a use of freed memory into a crash.
     result = run_python(
         f"""
-        import asyncio, collections, contextvars, gc, signal
+        import asyncio, collections, contextvars, gc, signal, sysconfig
         from runtimemeasure import manager
 
         armed, found, tickets = True, collections.Counter(), []
@@ -282,7 +284,9 @@ def test_memory_is_flat_over_reports_with_new_names(manager, around):
 
 
 @pytest.fixture(params=["mock", "freezegun"])
-def stopped_time(request):
+def stopped_time(request, monkeypatch):
+    if cuda_tools.IS_FAKE:  # A device's own clock goes on.
+        monkeypatch.setattr("fake_gpu.time", native.real_time)
     if request.param == "freezegun":
         return pytest.importorskip("freezegun").freeze_time("2020-01-01")
     clocks = [f"{name}{unit}" for name in ("time", "monotonic", "perf_counter") for unit in ("", "_ns")]
