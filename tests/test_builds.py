@@ -51,7 +51,7 @@ print(report["a"].count, report.machine["versions"]["runtimemeasure build"], man
     ("file", "old", "new", "expected"),
     [
         ("manager.py", "The front door", "The door", "1 compiled Add one"),
-        ("core/timers.py", "Add one", "Add two", "1 uncompiled Add two"),
+        ("core/timers.py", "Add one", "Add just one", "1 uncompiled Add jus"),
         ("core/runs.pxd", "warmup_ms", "warmup_us", "1 uncompiled Add one"),
     ],
 )
