@@ -150,8 +150,8 @@ def test_later_runs_are_recorded_after_real_signals(manager, interrupt, work):
 
 
 def test_ctrl_c_during_an_operator_closes_the_scope_around_it(manager, device, interrupt):
-    if IS_COMPILED and device.backend == "cuda" and cuda_tools.IS_FAKE:
-        pytest.skip("the fake driver is the first Python code to see each signal, and ctypes swallows it")
+    if device.backend == "cuda" and cuda_tools.IS_FAKE:
+        pytest.skip("in the fake driver, ctypes swallows Ctrl-C and returns an arbitrary status")
     ones = np.ones(1 << 20)
 
     def work():
