@@ -4,7 +4,9 @@ import itertools
 import random
 import signal
 import sys
+import threading
 
+import cuda_tools
 import numpy as np
 import pytest
 from figures import near, spend
@@ -148,6 +150,8 @@ def test_later_runs_are_recorded_after_real_signals(manager, interrupt, work):
 
 
 def test_ctrl_c_during_an_operator_closes_the_scope_around_it(manager, device, interrupt):
+    if device.backend == "cuda" and cuda_tools.IS_FAKE:
+        pytest.skip("in the fake driver, ctypes swallows Ctrl-C and returns an arbitrary status")
     ones = np.ones(1 << 20)
 
     def work():
@@ -193,3 +197,19 @@ def test_an_interrupted_report_with_reset_loses_no_run():
 
     losses = list(itertools.takewhile(lambda lost: lost is not None, map(runs_lost, itertools.count())))
     assert set(losses) == {0}
+
+
+@pytest.mark.parametrize("reset", [False, True])
+def test_another_thread_can_time_and_read_after_ctrl_c_in_a_read(manager, interrupt, reset):
+    def time_and_read(name):
+        with manager.regular_timer(name):
+            pass
+        counts.append(manager.report(reset=True)[name].count)
+
+    counts = []
+    for index in range(150):
+        interrupt(lambda: manager.report(reset=reset), within_s=1e-3)
+        other = threading.Thread(target=time_and_read, args=[f"new {index}"], daemon=True)
+        other.start()
+        other.join(20)
+        assert counts == [1] * (index + 1)
