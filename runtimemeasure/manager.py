@@ -295,13 +295,16 @@ class RuntimeMeasurementsManager(Timers):
 
         def snapshot() -> Report:
             nonlocal handed_over
-            now = native.now()
-            report = Snapshot(collector, name, reset).report(now)
-            report = report if name is not None else self._with_header(report)
-            if reset:
-                handed_over = collector.book
-                resetting.turn_to(collector, resetting.next_interval(collector, now))
-            return report
+            now, was_busy = native.now(), collector.busy
+            try:
+                collector.busy = True  # A finaliser or a signal handler must not count meanwhile.
+                report = Snapshot(collector, name, reset).report(now)
+                if reset:
+                    handed_over = collector.book
+                    resetting.turn_to(collector, resetting.next_interval(collector, now))
+            finally:
+                collector.busy = was_busy
+            return report if name is not None else self._with_header(report)
 
         try:
             return self._exclusively(snapshot)
