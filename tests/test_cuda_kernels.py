@@ -337,6 +337,7 @@ def test_a_read_after_a_fault_returns():
             "_ZN2at6native29vectorized_elementwise_kernelILi4ENS0_15CUDAFunctor_addIfEESt5arrayIPcLm3EEEEviT0_T1_",
             "vectorized_elementwise_kernel<CUDAFunctor_add>",
         ),
+        ("_ZN8__main__8by_numbaB2v1B4cw51Ei", "by_numba"),
         ("_Zbroken", "_Zbroken"),
     ],
 )

@@ -48,6 +48,6 @@ def test_the_cupy_filter_times_every_stage_of_every_frame():
 def test_the_cupy_solver_lists_its_kernels():
     command = [sys.executable, EXAMPLES / "cupy_kernels.py"]
     result = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"COLUMNS": "200"})
-    assert re.search(r"^ +kernel:cupy_add\S* +cuda +1,000 ", result.stdout, re.MULTILINE), (
+    assert re.search(r"^ +kernel:cupy_add\S* +cuda +1,500 ", result.stdout, re.MULTILINE), (
         result.stdout + result.stderr
     )

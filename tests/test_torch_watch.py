@@ -94,11 +94,9 @@ def check(request, monkeypatch):
         manager = RuntimeMeasurementsManager.isolated()
         watch(model.to(device), manager=manager)
         manager.enable()
-        for _ in range(2):
+        for _ in range(3):  # The second is the first to add to a gradient, and loads that kernel.
             manager.report(reset=True)
             x = torch.ones(2, 3, 4, device=device, requires_grad=needs_gradient)
-            if on_gpu:
-                gc.collect()  # A full collection takes longer than the host's lead.
             Work.spend(50)  # The host gets ahead of the GPU.
             backward(loss_of(model(x)))
         found = {" > ".join(path): row.total_ms for path, row in rows_of(manager).items()}

@@ -71,7 +71,8 @@ class Following:
         start = getattr(sys.modules[module], starter, None)
 
         def give_way(*args: Any, **kwargs: Any) -> Any:
-            self.close(f"{profiler} took CUPTI over")
+            # Proton brings its own copy of CUPTI, which can only attach once this one has detached.
+            self.close(f"{profiler} took CUPTI over", detach=profiler == "Proton")
             return start(*args, **kwargs)  # type: ignore[misc]
 
         if start is not None:
@@ -108,12 +109,12 @@ class Following:
         else:
             self._let_go(manager, None)
 
-    def close(self, cause: str | None) -> None:
+    def close(self, cause: str | None, detach: bool = True) -> None:
         global _following
         _following = None
         self.stop_thread()
         self.undo.close()
-        self.session.close(detach=cause is None)
+        self.session.close(detach)
         for manager in list(self.readers):
             self._let_go(manager, cause)
 

@@ -20,7 +20,7 @@ _PLUMBING = re.compile(
 
 def short_name(symbol: bytes) -> str:
     """`void at::kernel<4, at::Add<float>>(int)` is `kernel<Add>`."""
-    name = _demangled(symbol).replace("(anonymous namespace)::", "")
+    name = re.sub(r"\(anonymous namespace\)::|\[abi:[^]]*]", "", _demangled(symbol))
     if not symbol.startswith(b"_Z") or name.startswith("_Z"):
         return name[:_LONGEST]
     head = re.split(r"[<(]", name, maxsplit=1)[0]
