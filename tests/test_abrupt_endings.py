@@ -245,7 +245,7 @@ def test_a_killed_process_leaves_its_latest_regular_save(tmp_path):
 
 
 def test_a_regular_save_that_is_stuck_holds_up_neither_timers_nor_forks_nor_the_last_save(tmp_path):
-    stuck = "if limit == {'timeout': 0}: reading.set(); may_read.wait()"
+    stuck = "if limit == (0,): reading.set(); may_read.wait()"
     source = f"""
         import os
         reading.wait()

@@ -247,6 +247,24 @@ def test_it_gives_way_to_a_profiler_and_says_so(manager, stream, monkeypatch):
 
 @compiled_only
 @fake_only
+@pytest.mark.parametrize("order", [1, -1], ids=["imported later", "imported first"])
+def test_it_gives_way_as_soon_as_proton_is_imported(tmp_path, order):
+    (tmp_path / "triton").mkdir()
+    (tmp_path / "triton" / "__init__.py").touch()
+    (tmp_path / "triton" / "profiler.py").touch()
+    result = run_python(f"""
+        import sys, cuda_tools, fake_cupti
+        from runtimemeasure import manager
+        sys.path.insert(0, {str(tmp_path)!r})
+        manager.enable()
+        {"; ".join(["manager.configure(kernels=True)", "import triton.profiler"][::order])}
+        print(fake_cupti.enabled, "subscriber" in fake_cupti.callbacks, *manager.report().notices)
+    """)
+    assert result.stdout.startswith("set() False CUDA commands went unseen because Proton"), result.stderr
+
+
+@compiled_only
+@fake_only
 def test_lost_records_are_counted(seeing, stream):
     import fake_cupti
 

@@ -138,13 +138,12 @@ assert sum(batch.cuda().item() for batch in data) == 6
     assert any("exp" in name for child in tmp_path.glob("out.*.json") for name in Report.load(child))
 
 
-def test_run_sees_numba_and_triton_and_gives_way_to_proton(tmp_path):
+def test_run_sees_numba_and_triton(tmp_path):
     program = """
 import torch, triton, triton.language as tl
 import numpy
 numpy.row_stack = numpy.vstack  # Numba's CUDA target still asks for it.
 from numba import cuda
-import triton.profiler as proton
 
 @triton.jit
 def by_triton(x):
@@ -158,13 +157,22 @@ x = torch.ones(8, device="cuda")
 for _ in range(3):
     by_triton[(1,)](x)
     by_numba[1, 1](x)
-proton.start("profile")
-by_triton[(1,)](x)
-proton.finalize()
 """
     report = run_unedited(program, tmp_path)
     assert [m.count for name, m in report.items() if "by_triton" in name or "by_numba" in name] == [3, 3], (
         report
     )
-    assert "Proton took" in report.notices[0]
-    assert "by_triton" in (tmp_path / "profile.hatchet").read_text()
+
+
+def test_run_gives_way_to_proton(tmp_path):
+    program = """
+import torch
+import triton.profiler as proton
+
+x = torch.ones(8, device="cuda")
+proton.start("profile")
+x.exp().sum().item()
+proton.finalize()
+"""
+    assert "Proton was imported" in run_unedited(program, tmp_path).notices[0]
+    assert "exp" in (tmp_path / "profile.hatchet").read_text()

@@ -422,3 +422,24 @@ def test_the_last_call_comes_at_exit_and_a_forked_child_makes_none():
             assert os.wait()[1] == 0
     """)
     assert (result.returncode, result.stdout.split()) == (0, ["2", "1"]), result.stderr
+
+
+def test_scalars_of_each_interval_go_through_tensorboard(clock, manager, tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+    from tensorboard.summary import Writer
+    from tensorboard.util.tensor_util import make_ndarray
+
+    writer, indices = Writer(str(tmp_path)), iter(range(9))
+
+    def log(report):
+        index = next(indices)
+        for key, value in report.to_scalars().items():
+            writer.add_scalar(key, value, index)
+
+    with manager.on_interval(log, steps=2):
+        for ms in manager.steps([1, 3, 5, 7]):
+            with manager.regular_timer("forward"):
+                spend(manager, clock, "attention", ms)
+    writer.close()
+    events = EventAccumulator(str(tmp_path)).Reload().Tensors("forward/attention/mean_ms")
+    assert [float(make_ndarray(event.tensor_proto)) for event in events] == pytest.approx([2, 6])

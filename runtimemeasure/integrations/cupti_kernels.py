@@ -34,9 +34,10 @@ NO_WAITS = (
 # Each profiler's module, the function that starts it, and how to ask whether it is running.
 _PROFILERS: dict[str, tuple[str, str, Callable[[Any], bool]]] = {
     "torch.profiler": ("torch.autograd.profiler", "_prepare_profiler", lambda m: m._is_profiler_enabled),
-    "Proton": ("triton.profiler.profile", "_check_env", lambda m: m.flags.profiling_on),
     "JAX's profiler": ("jaxlib._profiler", "ProfilerSession", lambda m: False),
 }
+# Proton fails to start once CUDA has run under our use of CUPTI, so it is given way to as early as can be.
+_PROTON, _PROTON_IS_HERE = "triton.profiler", "Proton was imported, and needs CUPTI for itself"
 _WAITS = {
     b"cuCtx": "wait:synchronize",
     b"cuStr": "wait:stream_synchronize",
@@ -56,6 +57,8 @@ class Following:
         for profiler, (module, _, is_running) in _PROFILERS.items():
             if module in sys.modules and is_running(sys.modules[module]):
                 raise Unavailable(f"{profiler} is running")
+        if _PROTON in sys.modules:
+            raise Unavailable(_PROTON_IS_HERE)
         self.session = Session()
         self.readers: dict[RuntimeMeasurementsManager, Commands] = {}
         self.undo = ExitStack()
@@ -63,6 +66,7 @@ class Following:
             self.undo.callback(
                 when_imported(module, functools.partial(self._hook, profiler, module, starter))
             )
+        self.undo.callback(when_imported(_PROTON, lambda: self.close(_PROTON_IS_HERE)))
         self._stopping = held_lock()
         self._thread = Thread(self._read_now_and_then)
         atexit.register(self.stop_thread)
@@ -71,8 +75,7 @@ class Following:
         start = getattr(sys.modules[module], starter, None)
 
         def give_way(*args: Any, **kwargs: Any) -> Any:
-            # Proton brings its own copy of CUPTI, which can only attach once this one has detached.
-            self.close(f"{profiler} took CUPTI over", detach=profiler == "Proton")
+            self.close(f"{profiler} took CUPTI over", detach=False)
             return start(*args, **kwargs)  # type: ignore[misc]
 
         if start is not None:

@@ -12,7 +12,8 @@ cdef class Stream:
 cdef class Boundaries:
     cdef readonly object log
     cdef readonly dict by_kind
-    cdef dict _streams, _held
+    cdef dict _streams, _held, _chosen
+    cdef long long _last_passed_ns
     cdef set _open
     cdef Stream _fallback
     cdef readonly Place latest

@@ -56,6 +56,8 @@ class Boundaries:
         self._fallback.whereabouts.move(place)
         self.latest, self.moves = place, place.serial
         self._candidates: list[Stream] = []
+        self._chosen: dict[object, Stream] = {}
+        self._last_passed_ns = NEVER_NS
 
     def move(self, place: Place, run: Run | None, is_captured: bool) -> None:
         if is_captured or (run is not None and run.span is None and not self.log.is_used_by_thread()):
@@ -103,10 +105,13 @@ class Boundaries:
             stream.pass_until(stream.queued if has_failed else stream.passed)
             if stream.waiting:
                 settled = min(settled, stream.waiting[0].place.serial - 1)
+        self._chosen.clear()
         self._candidates = [stream for stream in streams if stream.is_likely]
         return settled
 
     def passed(self, stream: Stream, number: int, time_ns: int) -> None:
+        self._chosen.clear()
+        self._last_passed_ns = max(self._last_passed_ns, time_ns)
         stream.pass_until(number)
         stream.passed_at_ns, self._fallback = time_ns, stream
         if stream.is_likely != (stream in self._candidates):
@@ -116,6 +121,14 @@ class Boundaries:
         """The likeliest stream of a region that has just ended."""
         if len(self._candidates) == 1:
             return self._candidates[0]
+        if started_ns < self._last_passed_ns:
+            return self._choose(captured_on, started_ns)
+        # The answer holds until a stream passes a boundary.
+        return self._chosen.get(captured_on) or self._chosen.setdefault(
+            captured_on, self._choose(captured_on, started_ns)
+        )
+
+    def _choose(self, captured_on: object, started_ns: int) -> Stream:
         # A stream that passed a boundary while the region ran was not running it.
         streams = [s for s in self._candidates if s.passed_at_ns <= started_ns] or self._candidates
         newest = max([stream.whereabouts.place.serial for stream in streams], default=0)
