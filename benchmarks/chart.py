@@ -1,4 +1,4 @@
-"""Draw the chart in docs/performance.md: python -m benchmarks.chart RESULTS.json CHART.png"""
+"""Draw the main comparisons: python -m benchmarks.chart RESULTS.json CHART.png"""
 
 import json
 import sys
