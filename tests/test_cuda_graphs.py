@@ -322,3 +322,12 @@ def test_ctrl_c_in_a_read_costs_one_replay_at_most(manager, stream):
             run_with_break_in(point, lambda: manager.report(timeout=0), ctrl_c)
         before, counted = counted, sum(m.count for m in manager.report().values())
         assert counted - before in (79, 80)
+
+
+def test_ctrl_c_leaves_the_threads_capture_mode_as_it_was(stream):
+    from runtimemeasure.backends.cuda import driver
+
+    for point in range(30):
+        with contextlib.suppress(KeyboardInterrupt):
+            run_with_break_in(point, lambda: driver.is_busy(stream.ptr), ctrl_c)
+        assert driver.make("cuThreadExchangeStreamCaptureMode") == 0  # Global, the default.

@@ -68,11 +68,13 @@ def make(name: str, *arguments: Any) -> int:
 def sparing_captures() -> Iterator[None]:
     """Allocating or querying would destroy any thread's global-mode graph capture, but for this."""
     mode = ctypes.c_int(_RELAXED)
-    _EXCHANGE_MODE.call(ctypes.byref(mode))
+    pointer = ctypes.byref(mode)
     try:
+        _EXCHANGE_MODE.call(pointer)
         yield
     finally:
-        _EXCHANGE_MODE.call(ctypes.byref(mode))
+        if mode.value != _RELAXED:  # Ctrl-C may have come before the exchange.
+            _EXCHANGE_MODE.call(pointer)
 
 
 def ask(function: Function, handle: int) -> int:
