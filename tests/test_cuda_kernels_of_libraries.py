@@ -1,6 +1,7 @@
 """Unedited PyTorch, CuPy, Numba, Triton and JAX programs on a real GPU, against torch.profiler."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -108,11 +109,11 @@ def test_a_timer_around_a_jax_function_reads_its_work_by_default():
     assert 0.85 < float(ratio) <= 1
 
 
-def run_unedited(program, folder):
+def run_unedited(program, folder, *under):
     (folder / "program.py").write_text(
         f"import faulthandler\nfaulthandler.dump_traceback_later(30, exit=True)\n{program}"
     )
-    command = [sys.executable, "-m", "runtimemeasure", "run", "-o", "out.json", "program.py"]
+    command = [*under, sys.executable, "-m", "runtimemeasure", "run", "-o", "out.json", "program.py"]
     with open(folder / "errors", "w") as errors:  # A pipe would wait for a child that hangs.
         status = subprocess.run(command, cwd=folder, stdout=errors, stderr=errors, timeout=60).returncode
     assert status == 0, (folder / "errors").read_text()
@@ -176,3 +177,34 @@ proton.finalize()
 """
     assert "Proton was imported" in run_unedited(program, tmp_path).notices[0]
     assert "exp" in (tmp_path / "profile.hatchet").read_text()
+
+
+def test_run_gives_way_to_the_profiler_of_jax(tmp_path):
+    program = """
+import os
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+import jax
+x = jax.numpy.ones((64, 64))
+jax.numpy.exp(x).block_until_ready()
+with jax.profiler.trace("trace"):
+    jax.numpy.tanh(x).block_until_ready()
+"""
+    report = run_unedited(program, tmp_path)
+    assert "JAX's profiler took" in report.notices[0]
+    assert any("exp" in name for name in report)
+    (trace,) = tmp_path.glob("trace/**/*.xplane.pb")
+    assert b"Stream #" in trace.read_bytes()
+
+
+@pytest.mark.skipif(not shutil.which("ncu"), reason="needs Nsight Compute")
+def test_run_gives_way_to_nsight(tmp_path):
+    program = """
+import cupy
+from runtimemeasure import manager
+with manager.cuda_timer("own"):
+    cupy.ones(8)
+"""
+    report = run_unedited(program, tmp_path, "ncu", "--clock-control", "none", "--section", "LaunchStats")
+    assert "Nsight" in report.notices[0]
+    assert report["own"].count == 1
+    assert "cupy_fill" in (tmp_path / "errors").read_text()
