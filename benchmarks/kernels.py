@@ -10,7 +10,7 @@ import time
 
 from benchmarks.harness import enabled_manager, target
 
-METHODS = "untimed", "kernels", "kernels, every=16", "Proton", "torch.profiler"
+METHODS = "untimed", "kernels", "kernels, every=16", "floor", "Proton", "torch.profiler"
 PROCESSES = 3
 # Its cost for each command is steady long before the others', and a full-length run would take minutes.
 TORCH_PROFILER_SHARE = 40
@@ -67,7 +67,12 @@ def measure(method):
             loop(work, count)
         profile.key_averages()
 
-    run = {"untimed": loop, "Proton": with_proton, "torch.profiler": with_torch_profiler}.get(method, ours)
+    others = {"untimed": loop, "floor": loop, "Proton": with_proton, "torch.profiler": with_torch_profiler}
+    run = others.get(method, ours)
+    if method == "floor":  # CUPTI writes its records, and no manager is there to count them.
+        from runtimemeasure.integrations.cupti_kernels import Following
+
+        Following()
     manager.configure(kernels=run is ours)
     us = {}
     for name, (work, count) in workloads(torch).items():
@@ -112,6 +117,7 @@ def main(processes=PROCESSES):
         for method in METHODS:
             print(f"  {method:<24}{added[method]:>12.2f} us  (each: {[round(us, 2) for us in each[method]]})")
         target("kernels / Proton", added["kernels"] / added["Proton"], 0.5 if "graph" in work else 0.8)
+        target("kernels / floor", added["kernels"] / added["floor"], 1.15)
         target("every=16 / Proton", added["kernels, every=16"] / added["Proton"], 0.5)
         target("kernels / torch.profiler", added["kernels"] / added["torch.profiler"], 0.1)
     target("MB of growth over 10 million kernels", apart("memory"), 20)

@@ -247,20 +247,38 @@ def test_it_gives_way_to_a_profiler_and_says_so(manager, stream, monkeypatch):
 
 @compiled_only
 @fake_only
-@pytest.mark.parametrize("order", [1, -1], ids=["imported later", "imported first"])
-def test_it_gives_way_as_soon_as_proton_is_imported(tmp_path, order):
-    (tmp_path / "triton").mkdir()
-    (tmp_path / "triton" / "__init__.py").touch()
-    (tmp_path / "triton" / "profiler.py").touch()
-    result = run_python(f"""
-        import sys, cuda_tools, fake_cupti
+@pytest.mark.parametrize(
+    ("before", "notice"),
+    [
+        ("manager.configure(kernels=True); import triton.profiler.profile", "Proton took"),
+        ("import triton.profiler.profile; manager.configure(kernels=True)", "Proton took"),
+        ("manager.configure(kernels=True); manager.configure(kernels=False)", ""),
+    ],
+)
+def test_proton_starts_with_our_copy_of_cupti(tmp_path, before, notice):
+    (package := tmp_path / "triton" / "profiler").mkdir(parents=True)
+    (package.parent / "__init__.py").touch()
+    (package / "profile.py").write_text(
+        "import os, types\n"
+        "flags = types.SimpleNamespace(profiling_on=False)\n"
+        "find = lambda: os.readlink(os.environ['TRITON_CUPTI_LIB_PATH'] + '/libcupti.so')\n"
+        "libproton = types.SimpleNamespace(start=find)\n"
+    )
+    result = run_python(
+        f"""
+        import os, sys, cuda_tools, fake_cupti
         from runtimemeasure import manager
         sys.path.insert(0, {str(tmp_path)!r})
         manager.enable()
-        {"; ".join(["manager.configure(kernels=True)", "import triton.profiler"][::order])}
+        {before}
+        from triton.profiler.profile import libproton
+        print("libcupti.so.1" in libproton.start(), os.environ["TRITON_CUPTI_LIB_PATH"])
         print(fake_cupti.enabled, "subscriber" in fake_cupti.callbacks, *manager.report().notices)
-    """)
-    assert result.stdout.startswith("set() False CUDA commands went unseen because Proton"), result.stderr
+        """,
+        TRITON_CUPTI_LIB_PATH="theirs",
+    )
+    assert result.stdout.startswith("True theirs\nset() False"), result.stderr
+    assert notice in result.stdout
 
 
 @compiled_only
@@ -284,6 +302,7 @@ def test_lost_records_are_counted(seeing, stream):
         ("fake_cupti.version = 140_000", "version is 140000"),
         ("fake_driver.libraries.pop('libcupti'); library._candidates = list", "install nvidia-cuda-cupti"),
         ("os.environ['CUDA_INJECTION64_PATH'] = 'x'", "Nsight"),
+        ("os.environ['NV_NSIGHT_INJECTION_PORT_BASE'] = '49152'", "Nsight"),
     ],
 )
 def test_without_cupti_the_report_says_why_and_timers_work(fault, cause):

@@ -165,17 +165,34 @@ for _ in range(3):
     )
 
 
-def test_run_gives_way_to_proton(tmp_path):
-    program = """
-import torch
-import triton.profiler as proton
-
+@pytest.mark.parametrize("imported_first", ["torch", "triton.profiler"])
+def test_run_gives_way_to_proton(tmp_path, imported_first):
+    program = f"""
+import {imported_first}, torch
 x = torch.ones(8, device="cuda")
+x.log().sum().item()
+import triton.profiler as proton
 proton.start("profile")
 x.exp().sum().item()
 proton.finalize()
 """
-    assert "Proton was imported" in run_unedited(program, tmp_path).notices[0]
+    report = run_unedited(program, tmp_path)
+    assert "Proton took" in report.notices[0]
+    assert any("log" in name for name in report)
+    assert "exp" in (tmp_path / "profile.hatchet").read_text()
+
+
+def test_a_proton_that_is_running_keeps_its_kernels(tmp_path):
+    result = run_python(f"""
+        import torch, triton.profiler as proton
+        from runtimemeasure import manager
+        proton.start({str(tmp_path / "profile")!r})
+        manager.configure(kernels=True)
+        torch.ones(8, device="cuda").exp().sum().item()
+        proton.finalize()
+        print(*manager.report().notices)
+    """)
+    assert "Proton is running" in result.stdout, result.stderr
     assert "exp" in (tmp_path / "profile.hatchet").read_text()
 
 

@@ -14,13 +14,14 @@ from typing import TYPE_CHECKING, Any
 
 from runtimemeasure import native
 from runtimemeasure.backends.cuda.kernels import PREFIX
+from runtimemeasure.backends.cupti import library
 from runtimemeasure.backends.cupti.buffers import CALL, FILL, KERNEL, PEER_COPY
 from runtimemeasure.backends.cupti.library import Unavailable
 from runtimemeasure.backends.cupti.naming import short_name
 from runtimemeasure.backends.cupti.session import Session, is_cuda_unused
 from runtimemeasure.backends.registry import CUDA, HOST
 from runtimemeasure.importing import when_imported
-from runtimemeasure.integrations import names
+from runtimemeasure.integrations import cupti_proton, names
 from runtimemeasure.integrations.patching import replace
 from runtimemeasure.processes.native import Thread, held_lock
 from runtimemeasure.recording.commands import Commands
@@ -35,9 +36,8 @@ NO_WAITS = (
 _PROFILERS: dict[str, tuple[str, str, Callable[[Any], bool]]] = {
     "torch.profiler": ("torch.autograd.profiler", "_prepare_profiler", lambda m: m._is_profiler_enabled),
     "JAX's profiler": ("jaxlib._profiler", "ProfilerSession", lambda m: False),
+    "Proton": (cupti_proton.MODULE, "libproton.start", cupti_proton.is_running),
 }
-# Proton fails to start once CUDA has run under our use of CUPTI, so it is given way to as early as can be.
-_PROTON, _PROTON_IS_HERE = "triton.profiler", "Proton was imported, and needs CUPTI for itself"
 _WAITS = {
     b"cuCtx": "wait:synchronize",
     b"cuStr": "wait:stream_synchronize",
@@ -57,29 +57,29 @@ class Following:
         for profiler, (module, _, is_running) in _PROFILERS.items():
             if module in sys.modules and is_running(sys.modules[module]):
                 raise Unavailable(f"{profiler} is running")
-        if _PROTON in sys.modules:
-            raise Unavailable(_PROTON_IS_HERE)
         self.session = Session()
+        cupti_proton.share(library.load().path)
         self.readers: dict[RuntimeMeasurementsManager, Commands] = {}
         self.undo = ExitStack()
         for profiler, (module, starter, _) in _PROFILERS.items():
             self.undo.callback(
                 when_imported(module, functools.partial(self._hook, profiler, module, starter))
             )
-        self.undo.callback(when_imported(_PROTON, lambda: self.close(_PROTON_IS_HERE)))
         self._stopping = held_lock()
         self._thread = Thread(self._read_now_and_then)
         atexit.register(self.stop_thread)
 
     def _hook(self, profiler: str, module: str, starter: str) -> None:
-        start = getattr(sys.modules[module], starter, None)
+        *owners, name = starter.split(".")
+        owner = functools.reduce(getattr, owners, sys.modules[module])
+        start = getattr(owner, name, None)
 
         def give_way(*args: Any, **kwargs: Any) -> Any:
             self.close(f"{profiler} took CUPTI over", detach=False)
             return start(*args, **kwargs)  # type: ignore[misc]
 
         if start is not None:
-            replace(sys.modules[module], starter, give_way, self.undo)
+            replace(owner, name, give_way, self.undo)
 
     def _read_now_and_then(self) -> None:
         nap_s = _LONGEST_NAP_S / 4

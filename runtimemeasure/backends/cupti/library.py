@@ -14,6 +14,8 @@ from runtimemeasure.backends.cuda.driver import Function, make
 
 # From CUDA 12.3, which first gives each thread its own buffers, to the last of CUDA 13.
 _KNOWN_VERSIONS = range(21, 100), range(130_000, 140_000)
+_HAS_SUBSCRIBER = 39
+TAKEN = "Nsight, or another profiler, has this process's CUPTI"
 
 
 class Unavailable(Exception):
@@ -21,8 +23,10 @@ class Unavailable(Exception):
 
 
 class Library:
-    def __init__(self, library: Any) -> None:
-        self._library = library
+    def __init__(self, path: str) -> None:
+        self._library = library = ctypes.CDLL(path)
+        # A bare name has only now been looked up.
+        self.path = next((copy for copy in _loaded_copies() if path in copy), path)
         self._functions: dict[str, Function] = {}
         self.next_record = Function("cuptiActivityGetNextRecord", 3, library)
         version = self.ask("GetVersion")
@@ -36,7 +40,9 @@ class Library:
 
     def call(self, name: str, *arguments: Any) -> None:
         if status := self.status_of(name, *arguments):
-            raise Unavailable(f"cupti{name} failed with status {status}")
+            raise Unavailable(
+                TAKEN if status == _HAS_SUBSCRIBER else f"cupti{name} failed with status {status}"
+            )
 
     def ask(self, name: str, *arguments: Any) -> int:
         """Call a function whose last argument receives its result. 0 if it fails."""
@@ -44,11 +50,15 @@ class Library:
         return 0 if self.status_of(name, *arguments, ctypes.byref(result)) else result.value
 
 
+def _loaded_copies() -> list[str]:
+    maps = Path("/proc/self/maps")
+    lines = maps.read_text().splitlines() if maps.exists() else []
+    return [line[line.index("/") :] for line in lines if "/libcupti." in line]
+
+
 def _candidates() -> Iterator[str]:
     """A process has room for one CUPTI, so the copy that is loaded comes first."""
-    maps = Path("/proc/self/maps")
-    if maps.exists():
-        yield from (line[line.index("/") :] for line in maps.read_text().splitlines() if "/libcupti." in line)
+    yield from _loaded_copies()
     newest = make("cuDriverGetVersion") // 1000
     for name in [f"libcupti.so.{major}" for major in range(newest, 11, -1)]:
         yield from (str(path) for folder in sys.path for path in Path(folder).glob(f"nvidia/*/lib/{name}"))
@@ -60,7 +70,7 @@ def _candidates() -> Iterator[str]:
 def load() -> Library:
     for path in _candidates():
         try:
-            return Library(ctypes.CDLL(path))
+            return Library(path)
         except OSError:
             continue
     raise Unavailable("CUPTI was not found; on Linux, install nvidia-cuda-cupti (or nvidia-cuda-cupti-cu12)")

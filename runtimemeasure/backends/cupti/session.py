@@ -45,6 +45,7 @@ _FOLLOWED = re.compile(
 )
 _PER_THREAD_BUFFERS, _FORCED, _NON_BLOCKING = 9, 1, 1
 _LAST_WAIT_S = 2.0
+_SET_BY_NSIGHT = "CUDA_INJECTION64_PATH", "NV_NSIGHT_INJECTION_PORT_BASE"
 
 
 class Marker:
@@ -60,8 +61,8 @@ class Session:
     def __init__(self) -> None:
         if not native.IS_COMPILED:
             raise Unavailable("that takes the compiled build of runtimemeasure")
-        if os.environ.get("CUDA_INJECTION64_PATH"):
-            raise Unavailable("Nsight, or another profiler, is attached to this process")
+        if any(map(os.environ.get, _SET_BY_NSIGHT)):
+            raise Unavailable(library.TAKEN)
         self._cupti = cupti = library.load()
         self.readers: list[Reader] = []
         # Every record of what was launched before this wall time has been handed out.
