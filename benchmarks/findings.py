@@ -87,20 +87,15 @@ def host_cases():
 
 # OpenCL
 
-_SPIN = """kernel void spin(global float* out, int rounds) {
-    float x = out[0];
-    for (int i = 0; i < rounds; i++) x = x * 0.99f + 1;
-    out[0] = x;
-}"""
-
 
 def opencl_cases():
     import pyopencl as cl
 
+    from benchmarks.opencl import BUSY
     from examples.opencl_device import profiling_queue
 
     queue = profiling_queue()
-    kernel = cl.Kernel(cl.Program(queue.context, _SPIN).build(), "spin")
+    kernel = cl.Kernel(cl.Program(queue.context, BUSY).build(), "busy")
     result = np.zeros(1, "f4")
     buffer = cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=result)
 

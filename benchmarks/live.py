@@ -18,17 +18,20 @@ def loop(manager, steps):
 def intervals():
     """The least of many turns, since each is short. A listener that never calls shows what its runs cost."""
     print("\nIntervals of 100 names")
-    for steps in (1, 10, 100):
+    for steps in (1, 10, 100, 1000):
         managers, sizes = [enabled_manager() for _ in range(3)], []
         with (
             managers[1].on_interval(len, steps=10**9),
             managers[2].on_interval(lambda report, sizes=sizes: sizes.append(len(report)), steps=steps),
         ):
-            turns = [[seconds(loop, manager, steps) for manager in managers] for _ in range(300)]
+            turns = [
+                [seconds(loop, manager, steps) for manager in managers]
+                for _ in range(min(300, 30_000 // steps))
+            ]
         assert sizes == [len(NAMES)] * len(turns)
         alone, listening, calling = map(min, zip(*turns, strict=True))
         target(f"ms for the report and the call, every {steps} steps", (calling - listening) * 1e3, 2)
-        print(f"       with its {steps * len(NAMES):,} runs: {(calling - alone) * 1e3:.2f} ms")
+        print(f"       and for each run: {(listening - alone) * 1e9 / steps / len(NAMES):.0f} ns")
 
 
 def scrapes():

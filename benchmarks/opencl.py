@@ -15,7 +15,7 @@ from pyopencl import _cl
 from benchmarks.harness import compare, enabled_manager, read, seconds, target
 from examples.opencl_device import profiling_queue
 
-_BUSY = """kernel void busy(global float* out, int rounds) {
+BUSY = """kernel void busy(global float* out, int rounds) {
     float x = out[0];
     for (int i = 0; i < rounds; i++) x = x * 0.99f + 1;
     out[0] = x;
@@ -39,7 +39,7 @@ def own_us(event):
 def kernel_of(queue, us):
     """A function that launches about `us` of work."""
     with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-        kernel = cl.Program(queue.context, _BUSY).build().busy
+        kernel = cl.Program(queue.context, BUSY).build().busy
     kernel.set_scalar_arg_dtypes([None, np.int32])
     buffer = cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.zeros(1, "f4"))
     per_round = min(own_us(kernel(queue, (1,), None, buffer, 10**6)) for _ in range(5)) / 10**6

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import inspect
+import sys
 import warnings
+from types import FrameType
 
 
 class TimerError(Exception):
@@ -16,7 +17,8 @@ class TimerWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue a TimerWarning at the user's own line."""
-    frame, level = inspect.currentframe(), 1
+    frame: FrameType | None = sys._getframe()
+    level = 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith("runtimemeasure."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, TimerWarning, stacklevel=level)

@@ -13,3 +13,11 @@ cdef extern from "Python.h":
     PyThreadState* PyThreadState_Get()
     Py_ssize_t Py_REFCNT(object)
     PyFrameObject* PyEval_GetFrame()
+    ctypedef struct PyTypeObject
+    ctypedef struct PyMethodDef
+    ctypedef struct PyMethodDescrObject:
+        PyMethodDef* d_method
+    object PyDescr_NewMethod(PyTypeObject*, PyMethodDef*)
+
+ctypedef PyMethodDescrObject* MethodPointer
+ctypedef PyTypeObject* TypePointer

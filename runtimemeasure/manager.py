@@ -6,13 +6,12 @@ import contextlib
 import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TextIO, TypeVar, cast, overload
 
 from runtimemeasure import native
 from runtimemeasure.backends.clock import keep_forever
 from runtimemeasure.backends.waiting import DEFAULT_TIMEOUT_S
-from runtimemeasure.checks import checked_count, checked_name, checked_timeout
+from runtimemeasure.checks import checked_count, checked_name
 from runtimemeasure.core.paths import Tree
 from runtimemeasure.core.pauses import PauseBlock, set_pauses
 from runtimemeasure.core.recorder import Recorder
@@ -21,19 +20,16 @@ from runtimemeasure.core.scopes import F, Scope
 from runtimemeasure.core.steps import Steps
 from runtimemeasure.core.timers import Timers
 from runtimemeasure.errors import TimerError
+from runtimemeasure.locking import Lock
 from runtimemeasure.optional import require
-from runtimemeasure.recording import machine, resetting
-from runtimemeasure.recording.catching_up import catch_up
-from runtimemeasure.recording.collector import Collector
-from runtimemeasure.recording.reading import Snapshot
-from runtimemeasure.recording.replays import Replays
-from runtimemeasure.recording.timeline import TimelineRecorder
-from runtimemeasure.results.measurement import RuntimeMeasurement
-from runtimemeasure.results.metadata import checked_metadata
-from runtimemeasure.results.report import ReadOnly, Report
 
+# All that needs NumPy is imported at the call, so that a program that never measures does not wait for it.
 if TYPE_CHECKING:
+    from runtimemeasure.recording.collector import Collector
     from runtimemeasure.recording.intervals import Interval
+    from runtimemeasure.records import Records
+    from runtimemeasure.report import Report
+    from runtimemeasure.results.measurement import RuntimeMeasurement
 
 T = TypeVar("T")
 
@@ -62,6 +58,8 @@ class RuntimeMeasurementsManager(Timers):
     _key: str
     _steps: Steps
     _metadata: dict[str, Any]
+    _made_records: Records | None
+    _making_records: Lock
     _paused_in_parent = False
 
     def __new__(cls) -> Self:
@@ -78,23 +76,31 @@ class RuntimeMeasurementsManager(Timers):
         manager._recorder = recorder = Recorder(manager)
         manager._steps, manager._metadata = Steps(recorder), {}
         manager._key = os.urandom(16).hex()
-        manager._begin_collecting()
-        if native.IS_COMPILED:
-            # CPython is slow to call a compiled method through an instance of a subclass.
-            vars(manager).update({name: getattr(manager, name) for name in vars(Timers) if name[0] != "_"})
+        manager._made_records, manager._making_records = None, Lock()
         _managers.add(manager)
         return manager
 
-    def _begin_collecting(self) -> None:
-        self._id = os.urandom(16).hex()
-        self._collector = Collector(self._recorder)
-        Replays(self._collector)
+    @property
+    def _records(self) -> Records:
+        if self._made_records is None:
+            from runtimemeasure.records import Records
+
+            def make() -> None:
+                self._made_records = self._made_records or Records(self._recorder, self._metadata)
+
+            self._making_records.call(make)
+        return cast("Records", self._made_records)
+
+    @property
+    def _collector(self) -> Collector:
+        return self._records.collector
 
     def _start_afresh_in_child(self) -> None:
         """A forked child keeps the settings and definitions, and none of its parent's runs."""
         recorder = self._recorder
         # The parent's events never finish here, and freeing one can block.
-        keep_forever((self._collector, recorder.lanes, recorder.queued))
+        if (records := self._made_records) is not None:
+            keep_forever((records, recorder.lanes, recorder.queued))
         # Ending what the parent had begun is no misuse.
         self._steps.skipped |= recorder.step is not None
         self._paused_in_parent |= any(lane.pauses for lane in recorder.lanes.all.values())
@@ -105,26 +111,18 @@ class RuntimeMeasurementsManager(Timers):
             run.open = False
             recorder.skipped = True
             recorder.blind_skips.add(run.node.timer.name)
-        self._begin_collecting()
+        self._made_records, self._making_records = None, Lock()
         for name, timer in timers.items():
             if timer.definition:
                 recorder.tree.timer(name).define(timer.definition)
-        self.configure(timeline=recorder.timeline)
+        if records is not None:
+            self.configure()
         self._set_enabled(recorder.enabled)
 
     def _prepare_for_jax(self, run: Run) -> None:
         from runtimemeasure.integrations.cupti_jax import prepare
 
         prepare(self, run)
-
-    def _exclusively(self, job: Callable[[], T]) -> T:
-        """Do `job` with everything that has finished counted, and no other thread counting."""
-
-        def collect_first() -> T:
-            self._collector.collect_all()
-            return job()
-
-        return cast(T, self._collector.lock.call(collect_first))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Like a logger, a manager is never copied."""
@@ -159,9 +157,9 @@ class RuntimeMeasurementsManager(Timers):
         self._set_enabled(False)
 
     def _set_enabled(self, enabled: bool) -> None:
-        recorder, log = self._recorder, self._collector.book.log
-        if enabled and log.origin is None:
-            log.origin = native.now()
+        recorder = self._recorder
+        if enabled:
+            self._records.start_wall_clock()
         recorder.enabled = enabled
         if not enabled and recorder.lanes.all:
             recorder.lanes.sweep()
@@ -198,16 +196,7 @@ class RuntimeMeasurementsManager(Timers):
         }
         if nvtx is not None:
             settings["nvtx"] = require("nvtx", "configure(nvtx=True)", "nvtx") if nvtx else None
-
-        def change() -> None:
-            for key, value in settings.items():
-                setattr(self._recorder, key, value)
-            if timeline and self._collector.book.timeline is None:
-                self._collector.book.timeline = TimelineRecorder()
-            self._recorder.has_rules = bool(self._recorder.warmup_runs or self._recorder.nvtx)
-            self._recorder.due = 0.0
-
-        self._exclusively(change)
+        self._records.configure(settings)
         if kernels is not None:
             from runtimemeasure.integrations.kernels import time_kernels
 
@@ -228,6 +217,8 @@ class RuntimeMeasurementsManager(Timers):
 
     def set_metadata(self, **values: Any) -> None:
         """Add JSON values to the report's header."""
+        from runtimemeasure.results.metadata import checked_metadata
+
         self._metadata |= checked_metadata(values)
 
     # Open timers and pauses
@@ -285,50 +276,17 @@ class RuntimeMeasurementsManager(Timers):
 
     # Reading
 
-    def _read(
-        self, timeout: float | None, name: str | None, reset: bool = False, warns: bool = True
-    ) -> Report:
-        collector = self._collector
-        # Warnings come first, so that one raised as an error loses nothing to a reset.
-        catch_up(collector, name, checked_timeout(timeout), warns)
-        handed_over = None
-
-        def snapshot() -> Report:
-            nonlocal handed_over
-            now, was_busy = native.now(), collector.busy
-            try:
-                collector.busy = True  # A finaliser or a signal handler must not count meanwhile.
-                report = Snapshot(collector, name, reset).report(now)
-                if reset:
-                    handed_over = collector.book
-                    resetting.turn_to(collector, resetting.next_interval(collector, now))
-            finally:
-                collector.busy = was_busy
-            return report if name is not None else self._with_header(report)
-
-        try:
-            return self._exclusively(snapshot)
-        except BaseException:
-            if (book := handed_over) is not None:  # The report never reached its caller.
-                collector.lock.call(lambda: resetting.turn_to(collector, book))
-            raise
-
     def _report_quietly(self, timeout: float | None = DEFAULT_TIMEOUT_S) -> Report:
         """For saving. The report names its dropped and pending runs, and the warnings stay the program's."""
-        return self._read(timeout, None, warns=False)
-
-    def _with_header(self, report: Report) -> Report:
-        header = {"user_metadata": ReadOnly(self._metadata), "machine": ReadOnly(machine.describe())}
-        return replace(report, **header, recorder_id=self._id)  # type: ignore[arg-type]
+        return self._records.read(timeout, None, warns=False)
 
     def get_timing(self, name: str, *, timeout: float | None = DEFAULT_TIMEOUT_S) -> RuntimeMeasurement:
         """A snapshot of one timer, after waiting for its runs."""
-        report = self._read(timeout, checked_name(name))
-        return report.get(name) or RuntimeMeasurement(name)
+        return self._records.read_one(timeout, checked_name(name))
 
     def report(self, *, timeout: float | None = DEFAULT_TIMEOUT_S, reset: bool = False) -> Report:
         """A snapshot of everything. With `reset`, the next report starts where this one ends."""
-        return self._read(timeout, None, reset)
+        return self._records.read(timeout, None, reset)
 
     def print(
         self, name: str, *, file: TextIO | None = None, timeout: float | None = DEFAULT_TIMEOUT_S
@@ -336,7 +294,7 @@ class RuntimeMeasurementsManager(Timers):
         """Print one timer, with each of its numbered runs."""
         from runtimemeasure.formats.text import print_measurement
 
-        print_measurement(self._read(timeout, checked_name(name)), name, file)
+        print_measurement(self._records.read(timeout, checked_name(name)), name, file)
 
     def print_all(
         self,
@@ -358,17 +316,13 @@ class RuntimeMeasurementsManager(Timers):
         """Call `callback` with what has finished since its last call, every so many steps or seconds."""
         from runtimemeasure.recording.intervals import Interval
 
-        return Interval(self._collector, self._with_header, callback, steps, seconds)
+        return Interval(self._collector, self._records.with_header, callback, steps, seconds)
 
     def reset(self, name: str | None = None) -> None:
         """Forget the finished and pending runs of one timer, or of all."""
-        self._collector.collect_all()  # What has finished stays in the intervals.
-        self._recorder.forget_launches(name and checked_name(name))
+        self._records.reset(name)
         if name is None:
-            self._exclusively(lambda: resetting.reset_all(self._collector))
             self._steps.in_loop = False
-        else:
-            self._exclusively(lambda: resetting.reset_name(self._collector, checked_name(name)))
 
     def gather(self, group: object = None, *, root: int = 0) -> Report | None:
         """Collective: the merged report of an MPI communicator or torch.distributed group, on `root`."""
@@ -387,4 +341,5 @@ def _private_manager(key: str) -> RuntimeMeasurementsManager:
     return found
 
 
+native.adopt_methods(RuntimeMeasurementsManager, Timers)
 manager = RuntimeMeasurementsManager()

@@ -14,7 +14,7 @@ import sys
 from _thread import get_ident
 from collections.abc import Callable
 from importlib.machinery import BuiltinImporter
-from types import FrameType
+from types import FrameType, MethodDescriptorType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # Cython reads these too.
@@ -90,6 +90,18 @@ def caller(calls_deep: int) -> FrameType | None:
 def references(value: object) -> int:
     """Compiled only. An object that no one else refers to is quicker to reuse than to replace."""
     return interpreter.Py_REFCNT(value)  # type: ignore[no-any-return]
+
+
+def adopt_methods(cls: type, base: type) -> None:
+    """Make a compiled base's methods `cls`'s own, as CPython is slow to call inherited ones."""
+    for name, method in vars(base).items() if IS_COMPILED else ():
+        if isinstance(method, MethodDescriptorType) and not name.startswith("_"):
+            definition = cython.cast(interpreter.MethodPointer, method).d_method
+            setattr(
+                cls,
+                name,
+                interpreter.PyDescr_NewMethod(cython.cast(interpreter.TypePointer, cls), definition),
+            )
 
 
 def start_at_zero(cls: type) -> None:

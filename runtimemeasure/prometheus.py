@@ -84,7 +84,7 @@ class Collector:
             source.set_listeners([*source.listeners, listener])
             return _parts(source.book)
 
-        self._add(self._manager._exclusively(attach))
+        self._add(self._manager._records.exclusively(attach))
 
     def _add(self, parts: list[_Part]) -> None:
         for labels, runs, dropped in parts:
@@ -114,7 +114,7 @@ class Collector:
 
     def _catch_up(self) -> dict[tuple[str, str], _Totals]:
         """Each run is put in its bucket once. Statistics over all of them would move some as they grew."""
-        book, _ = self._manager._exclusively(lambda: self._listener.cut(0.0))
+        book, _ = self._manager._records.exclusively(lambda: self._listener.cut(0.0))
         self._add(_parts(book))
         self._listener.take_back(book)
         return self._totals.copy()

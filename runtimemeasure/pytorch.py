@@ -10,10 +10,10 @@ from torch import nn
 
 from runtimemeasure.checks import checked_count
 from runtimemeasure.errors import TimerError
-from runtimemeasure.integrations.torch_modules import TimedCall, untimed_call
-from runtimemeasure.integrations.torch_notice import note
 from runtimemeasure.manager import RuntimeMeasurementsManager
 from runtimemeasure.manager import manager as _shared
+from runtimemeasure.torch_hooks.modules import TimedCall, untimed_call
+from runtimemeasure.torch_hooks.notice import note
 
 __all__ = ["Watch", "watch"]
 

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from subprocesses import TESTS, run_python
+from subprocesses import ROOT, run_python
 
 import runtimemeasure
 from runtimemeasure import extensions, native
@@ -64,7 +64,7 @@ def test_a_stale_extension_never_hides_an_edit(tmp_path, file, old, new, expecte
 def test_a_second_build_keeps_nothing_stale_of_the_first(tmp_path):
     pytest.importorskip("Cython")
     (package := tmp_path / PACKAGE.name).mkdir()
-    shutil.copy(TESTS.parent / "setup.py", tmp_path)
+    shutil.copy(ROOT / "setup.py", tmp_path)
     shutil.copy(extensions.__file__, package)
     (package / "__init__.py").write_text("from runtimemeasure import extensions")
     for name in ("native", "retired"):
@@ -90,7 +90,7 @@ def test_the_build_succeeds_with_no_compiler(tmp_path):
     built = shutil.ignore_patterns("*.so", "*.pyd", "*.stamp", "__pycache__")
     shutil.copytree(PACKAGE, tmp_path / PACKAGE.name, ignore=built)
     for name in ("setup.py", "pyproject.toml", "README.md"):
-        shutil.copy(TESTS.parent / name, tmp_path)
+        shutil.copy(ROOT / name, tmp_path)
     python_in(tmp_path, "setup.py", "build", "--build-lib", "built", CC="false")
     assert python_in(tmp_path / "built", "-c", _BUILD_AND_DOCSTRING) == "1 uncompiled Add one"
 

@@ -1,6 +1,5 @@
 """The manager: switching it on, what it records, its settings and its output."""
 
-import dataclasses
 import io
 import json
 import math
@@ -433,7 +432,7 @@ def test_the_table_names_open_dropped_and_warmup_only_timers(busy_report):
 def test_a_report_is_read_only(busy_report):
     with pytest.raises(TypeError):
         busy_report["new"] = busy_report["solve"]
-    with pytest.raises(dataclasses.FrozenInstanceError):
+    with pytest.raises(AttributeError):
         busy_report["solve"].self_ms = 0
 
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import ctypes
 import weakref
 from collections.abc import Hashable
 from typing import Any, TypeVar
 
-from runtimemeasure.results.timeline import Track
+from runtimemeasure.labels import Track
 
 Mark = Any
 
@@ -96,4 +95,6 @@ def gone() -> None:
 
 def keep_forever(value: object) -> None:
     """Keep a driver object whose destructor could hang or complain, even at interpreter exit."""
+    import ctypes
+
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))

@@ -13,7 +13,7 @@ from runtimemeasure.backends.clock import Clock, Unreadable, gone, remember
 from runtimemeasure.backends.opencl_device import Device, describe, device_of
 from runtimemeasure.backends.opencl_rate import queued_stamp
 from runtimemeasure.errors import TimerError
-from runtimemeasure.results.timeline import Track
+from runtimemeasure.labels import Track
 
 __all__ = ["clock_for", "clock_for_event", "describe"]
 

@@ -9,10 +9,10 @@ from runtimemeasure.cli.errors import fail, plain_errors
 from runtimemeasure.formats.notes import listed, notes_on
 from runtimemeasure.formats.tables import ESSENTIAL, Column, Document, Label, Table
 from runtimemeasure.formats.text import print_document
+from runtimemeasure.report import Report
 from runtimemeasure.results import comparing, units
 from runtimemeasure.results.comparing import Comparison, Verdict
 from runtimemeasure.results.costs import lost_runs
-from runtimemeasure.results.report import Report
 
 REGRESSION = 1
 

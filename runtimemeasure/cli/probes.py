@@ -14,7 +14,7 @@ from runtimemeasure.backends.registry import OPENCL
 from runtimemeasure.errors import without_warnings
 from runtimemeasure.manager import RuntimeMeasurementsManager
 from runtimemeasure.optional import require
-from runtimemeasure.results.report import Report
+from runtimemeasure.report import Report
 from runtimemeasure.results.units import bare_duration
 
 # Long enough for the cost of launching and waiting not to count.

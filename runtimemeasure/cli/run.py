@@ -12,10 +12,10 @@ from runtimemeasure.cli.auto import import_in_children
 from runtimemeasure.cli.errors import fail, plain_errors
 from runtimemeasure.formats.files import check_can_save
 from runtimemeasure.formats.text import print_report
+from runtimemeasure.identity import has_output
 from runtimemeasure.manager import manager
 from runtimemeasure.processes.autosave import KERNELS_VARIABLE, save_at_exit
 from runtimemeasure.processes.ending import last_report, saved_reports
-from runtimemeasure.processes.identity import has_output
 
 
 def run(argv: list[str], is_module: bool, outputs: list[str], auto: bool) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from runtimemeasure.cli.errors import fail, plain_errors
 from runtimemeasure.formats.files import split_suffix
 from runtimemeasure.formats.text import print_report
-from runtimemeasure.results.report import Report
+from runtimemeasure.report import Report
 
 
 @plain_errors()
@@ -19,8 +19,8 @@ def show(
         fail(f"--width is a number of columns, 1 or more; got {width}.")
     for output in outputs:
         split_suffix(output)
-    reports = [Report.load(path) for path in dict.fromkeys(paths)]
-    report = Report.merge(reports) if len(reports) > 1 else reports[0]
+    paths = list(dict.fromkeys(paths))
+    report = Report.merge(map(Report.load, paths)) if len(paths) > 1 else Report.load(paths[0])
     for output in outputs:
         report.save(output)
     if not outputs:

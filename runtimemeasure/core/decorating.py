@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import gc
-import inspect
 import sys
 import types
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
@@ -46,7 +45,7 @@ def decorate(scope: Any, function: Any) -> Any:
         raise TimerError(
             f"Timer {name!r} would only time the making of a context manager. Put it below that decorator."
         )
-    if inspect.isfunction(function):
+    if isinstance(function, types.FunctionType):
         return functools.wraps(function)(_wrapper(scope, function))
     return TimedCallable(scope, function)
 
@@ -59,6 +58,7 @@ def _name_of(function: object) -> str:
 
 def _wrapper(scope: Any, function: Callable[..., Any]) -> Callable[..., Any]:
     """A function of the same kind."""
+    import inspect  # Here and below, since it is slow to import.
 
     def timed(*args: Any, **kwargs: Any) -> Any:
         return scope.call(function, args, kwargs)
@@ -157,6 +157,8 @@ def _draws_on_work(value: object) -> bool:
 
 def follow(scope: Any, result: Any) -> Any:
     """What to return for a result that may be lazy, so that all of its work is timed. None if nothing can."""
+    import inspect
+
     if inspect.isgenerator(result):
         is_new = inspect.getgeneratorstate(result) == inspect.GEN_CREATED
         return _drive(scope, result, True) if is_new else result

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import gc
-from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
 from types import FrameType
 
-_RESUMABLE = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR
+# The flags of code objects. `inspect` has them, and takes longer to import than all the core.
+_GENERATOR, _COROUTINE, _ASYNC_GENERATOR = 0x20, 0x80, 0x200
+_RESUMABLE = _GENERATOR | _COROUTINE | _ASYNC_GENERATOR
 # Functions that enter or leave a block on behalf of their caller.
 _HELPERS = frozenset(
     ("__enter__", "__aenter__", "enter_context", "enter_async_context", "__exit__", "__aexit__")
@@ -39,4 +40,4 @@ def is_suspended(frame: FrameType) -> bool:
 
 
 def is_coroutine(frame: FrameType) -> bool:
-    return bool(frame.f_code.co_flags & CO_COROUTINE)
+    return bool(frame.f_code.co_flags & _COROUTINE)

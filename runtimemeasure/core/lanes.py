@@ -13,7 +13,7 @@ from runtimemeasure.core.owners import Owner
 from runtimemeasure.core.paths import Node
 from runtimemeasure.core.runs import Run
 from runtimemeasure.core.spans import Span
-from runtimemeasure.results.timeline import Track
+from runtimemeasure.labels import Track
 
 # Ended threads and tasks whose open timers can still be stopped from elsewhere.
 ORPHAN_LIMIT = 1000

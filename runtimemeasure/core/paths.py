@@ -8,7 +8,7 @@ from typing import Any
 from runtimemeasure.backends.registry import HOST, Backend
 from runtimemeasure.checks import checked_count, checked_name
 from runtimemeasure.errors import TimerError
-from runtimemeasure.results.timeline import Path
+from runtimemeasure.labels import Path
 
 PATH_LIMIT = 100_000
 # Deeper timers become siblings. Only many overlapping timers get this far.

@@ -32,7 +32,7 @@ _UNKNOWN_MOVE = 1 << 62
 # Thirty thousand years. Anything longer is a mistake, and its square could overflow.
 _LONGEST_MS = 1e15
 # How much sooner each run makes the next collection.
-_HOST_COST_S, _DEVICE_COST_S = 4e-5, 2.4e-4
+_HOST_COST_S, _DEVICE_COST_S = 2e-4, 6.4e-4
 
 
 class Recorder:
@@ -124,6 +124,10 @@ class Recorder:
         for follower in self.followers:
             follower(place, run)
         return place.serial
+
+    def stop_seeing_commands(self) -> None:
+        """From now on commands go unseen, so no run that ends later has a busy time."""
+        self.commands_seen_until = min(self.commands_seen_until, native.now())
 
     def is_for_later(self, backend: Backend, target: object) -> bool:
         """Whether a start goes into a graph, whose replays may come after this pause or unmeasured step."""

@@ -24,6 +24,7 @@ cdef class Run:
     cdef overlap_with(self, Run child)
     cdef bint is_set_aside(self) except -1
 
+@cython.freelist(256)
 @cython.final
 cdef class Step:
     cdef public Run run

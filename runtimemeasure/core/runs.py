@@ -10,7 +10,7 @@ from runtimemeasure.backends.clock import Unreadable
 from runtimemeasure.core.frames import is_coroutine, is_suspended
 from runtimemeasure.core.paths import Node, Timer
 from runtimemeasure.core.spans import Span
-from runtimemeasure.results.timeline import Path
+from runtimemeasure.labels import Path
 
 INTERRUPTED = "an exception interrupted a timer call"
 RESTARTED = "it was started again before it was stopped"

@@ -3,6 +3,7 @@ from runtimemeasure cimport native
 from runtimemeasure.backends.clock cimport Clock
 from runtimemeasure.backends.registry cimport Backend
 
+@cython.freelist(128)
 @cython.final
 cdef class Span:
     cdef public Clock clock

@@ -120,7 +120,9 @@ class Span:
     def overlap_ms(self) -> float:
         """The time until its stop of the children that went on beyond it."""
         total_ms = 0.0
-        for child in self.overlaps or ():
+        if self.overlaps is None:
+            return total_ms
+        for child in self.overlaps:
             total_ms += (
                 child.without_gaps_ms(self.stop, self.clock.between(child.start, self.stop) or 0.0) or 0.0
             )
@@ -152,11 +154,13 @@ class Span:
             self.clock.release(start)
         if stop is not None:
             self.clock.release(stop)
-        for mark in gaps or ():
-            if mark is not start:
-                self.clock.release(mark)
-        for child in overlaps or ():
-            child.release()
+        if gaps is not None:
+            for mark in gaps:
+                if mark is not start:
+                    self.clock.release(mark)
+        if overlaps is not None:
+            for child in overlaps:
+                child.release()
 
 
 def span_on(name: str, backend: Backend, target: object, shared: Span | None) -> Span:

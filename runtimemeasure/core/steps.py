@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Callable, Iterator
 from operator import methodcaller
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from runtimemeasure import native
 from runtimemeasure.core.blocks import Block
@@ -16,7 +15,7 @@ from runtimemeasure.errors import TimerError
 T = TypeVar("T")
 
 # How much sooner each step makes the next collection.
-_COST_S = 4e-5
+_COST_S = 2e-4
 
 
 class Steps:
@@ -117,7 +116,7 @@ class Steps:
 
     def around(self, items: Iterator[T], every: int) -> Iterator[T]:
         # Seeded by the steps so far: alike on all ranks, and different in each epoch.
-        chance = random.Random(self.count) if every > 1 else None
+        chance = _seeded(self.count) if every > 1 else None
         step = None
         position = pick = 0
         try:
@@ -147,6 +146,12 @@ class Steps:
                 self.recorder.switch()
                 if self.recorder.followers:
                     self.recorder.moved(self.recorder.lanes.current(), None)
+
+
+def _seeded(seed: int) -> Any:
+    import random  # Only a sample needs it.
+
+    return random.Random(seed)
 
 
 class StepBlock(Block):

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from runtimemeasure.escaping import printable
+from runtimemeasure.labels import Path
 from runtimemeasure.results import shares
-from runtimemeasure.results.report import Report
-from runtimemeasure.results.timeline import NONE, Path, Timeline
+from runtimemeasure.results.report import ReportData
+from runtimemeasure.results.timeline import NONE, Timeline
 
 Breakdown = dict[str, Any]
 
@@ -20,7 +21,7 @@ MOST_PARTS = 8
 class Breakdowns:
     """Each has its `parts` as pairs of a time and an index into `paths`, which many steps share."""
 
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: ReportData) -> None:
         self._report = report
         self._indices: dict[Path, int] = {}
 
@@ -37,7 +38,7 @@ class Breakdowns:
         ]
 
     def on_timeline(
-        self, process: Report, timeline: Timeline, steps: Iterable[int], owner: str | None
+        self, process: ReportData, timeline: Timeline, steps: Iterable[int], owner: str | None
     ) -> dict[int, Breakdown]:
         slices = timeline.slices[np.isin(timeline.slices["step"], list(steps))]
         # Shifted, so that the step's own slice sorts first.

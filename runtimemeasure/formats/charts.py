@@ -9,10 +9,11 @@ import numpy as np
 
 from runtimemeasure.escaping import printable
 from runtimemeasure.formats.breakdowns import Breakdowns
+from runtimemeasure.labels import Path
 from runtimemeasure.results import shares, units
-from runtimemeasure.results.report import Report
+from runtimemeasure.results.report import ReportData
 from runtimemeasure.results.statistics import BIN_RATIO, Floats, Histogram, Integers, Statistics
-from runtimemeasure.results.timeline import NONE, Path, Timeline
+from runtimemeasure.results.timeline import NONE, Timeline
 
 Chart = dict[str, Any]
 
@@ -31,13 +32,13 @@ VISIBLY_WIDER = 1.01
 NEARLY_EQUAL = 1.001
 
 
-def call_trees(report: Report) -> list[Chart]:
+def call_trees(report: ReportData) -> list[Chart]:
     """One per backend, since host and device times overlap."""
     steady = shares.Shares(report)
     return [_call_tree(report, steady, backend, ms) for backend, ms in steady.backends_ms().items()]
 
 
-def _call_tree(report: Report, steady: shares.Shares, backend: str, total_ms: float) -> Chart:
+def _call_tree(report: ReportData, steady: shares.Shares, backend: str, total_ms: float) -> Chart:
     own_ms = {
         path: steady.times_ms[path] for path, m in report.tree.items() if m.backend == backend and m.count
     }
@@ -94,7 +95,7 @@ def distribution(runs: Statistics) -> Chart:
     return chart | {"from_ms": BIN_RATIO**start, "ratio": BIN_RATIO**step, "counts": heights.tolist()}
 
 
-def families(report: Report) -> list[Chart]:
+def families(report: ReportData) -> list[Chart]:
     """The largest, each as a share of the wall time."""
     bars: list[Chart] = [
         {"name": printable(family), "backend": backend, "share": share}
@@ -105,7 +106,7 @@ def families(report: Report) -> list[Chart]:
     return sorted(largest, key=lambda bar: bar["backend"])
 
 
-def rank_times(report: Report) -> list[Chart]:
+def rank_times(report: ReportData) -> list[Chart]:
     """For each backend, a bar per rank that is split into the timers with the most self time.
 
     The part named None holds all other timers.
@@ -114,7 +115,7 @@ def rank_times(report: Report) -> list[Chart]:
     return [_rank_time(report, backend) for backend in backends]
 
 
-def _rank_time(report: Report, backend: str) -> Chart:
+def _rank_time(report: ReportData, backend: str) -> Chart:
     by_name = _self_ms_by_rank(report, backend)
     # By the slowest rank, so that a timer which holds up one rank of many is not lost among the others.
     names = sorted(by_name, key=lambda name: -by_name[name].max())
@@ -144,7 +145,7 @@ def _ranks_to_draw(parts: list[Floats]) -> list[int]:
     return sorted([*extremes, *(others[round(position)] for position in spread)])
 
 
-def _self_ms_by_rank(report: Report, backend: str) -> dict[str, Floats]:
+def _self_ms_by_rank(report: ReportData, backend: str) -> dict[str, Floats]:
     """By name, each rank's total less that of the nearest timers below it on the same backend."""
     column = {rank: index for index, rank in enumerate(report.ranks)}
     has_own = any(m.backend == backend and m.total_ms and not m.automatic for m in report.values())
@@ -161,7 +162,7 @@ def _self_ms_by_rank(report: Report, backend: str) -> dict[str, Floats]:
     return by_name
 
 
-def step_times(report: Report, breakdowns: Breakdowns) -> Chart:
+def step_times(report: ReportData, breakdowns: Breakdowns) -> Chart:
     """A line per process and backend; of many processes, those with the slowest steps.
 
     A point leads to the slowest step of its block, which is among its process's `breakdowns`.

@@ -10,21 +10,21 @@ from typing import TextIO
 from runtimemeasure.escaping import printable
 from runtimemeasure.formats.rows import to_rows
 from runtimemeasure.results.measurement import RuntimeMeasurement
-from runtimemeasure.results.report import Report, Tree
+from runtimemeasure.results.report import ReportData, Tree
 
 # Without it, Excel reads UTF-8 as the system's code page.
 BYTE_ORDER_MARK = "\ufeff"
 FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def write(report: Report, file: TextIO) -> None:
+def write(report: ReportData, file: TextIO) -> None:
     file.write(BYTE_ORDER_MARK)
     writer = csv.writer(file)
     writer.writerow(_column_names(report))
     writer.writerows(map(_cell, row.values()) for row in to_rows(report))
 
 
-def _column_names(report: Report) -> list[str]:
+def _column_names(report: ReportData) -> list[str]:
     """Taken from a blank row, so that an empty report has them too."""
     (row,) = to_rows(replace(report, tree=Tree([(("",), RuntimeMeasurement(""))])))
     return list(row)

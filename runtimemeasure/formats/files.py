@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 from runtimemeasure.errors import TimerError
-from runtimemeasure.results.report import Report
+from runtimemeasure.results.report import ReportData
 
 # The module that writes each suffix, imported only to save. The first match wins.
 _WRITERS = {".trace.json": "trace", ".json": "json", ".csv": "csv", ".html": "html", ".txt": "text"}
@@ -38,7 +38,7 @@ def check_can_save(path: str | os.PathLike[str]) -> None:
             raise TimerError(f"{str(folder)!r} is not a folder that can be written to.")
 
 
-def save(report: Report, path: str | os.PathLike[str]) -> None:
+def save(report: ReportData, path: str | os.PathLike[str]) -> None:
     """Write the report whole, or leave whatever was at `path` as it was."""
     _, suffix = split_suffix(path)
     with _naming_the_file("save", path):
@@ -47,7 +47,7 @@ def save(report: Report, path: str | os.PathLike[str]) -> None:
             writer.write(report, file)
 
 
-def load(path: str | os.PathLike[str]) -> Report:
+def load(path: str | os.PathLike[str]) -> ReportData:
     """Read a report that was saved as `.json`."""
     from runtimemeasure.formats import json
 

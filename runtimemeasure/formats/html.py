@@ -11,14 +11,14 @@ from runtimemeasure.formats.sections import FAMILIES, TIMERS, describe
 from runtimemeasure.formats.tables import Table
 from runtimemeasure.formats.views import View
 from runtimemeasure.optional import require
-from runtimemeasure.results.report import Report
+from runtimemeasure.results.report import ReportData
 
 PACKAGES = "Plotly and Jinja2 (pip install plotly jinja2)"
 NAMES_IN_TITLE = 3
 LONGEST_TITLE_NAME = 30
 
 
-def write(report: Report, file: TextIO) -> None:
+def write(report: ReportData, file: TextIO) -> None:
     jinja2 = require("jinja2", "the page", PACKAGES)
     plotly = require("plotly.offline", "the page", PACKAGES).get_plotlyjs()
     environment = jinja2.Environment(
@@ -50,7 +50,7 @@ def write(report: Report, file: TextIO) -> None:
     file.write(page.render(title=title, subject=subject, document=document, data=data, plotly=plotly))
 
 
-def _subject(report: Report) -> str:
+def _subject(report: ReportData) -> str:
     """The longest outermost timers, which say what program this is."""
     outermost = [m for path, m in report.tree.items() if len(path) == 1]
     longest = sorted(outermost, key=lambda m: -m.total_ms)[:NAMES_IN_TITLE]
@@ -61,7 +61,7 @@ def _shortened(name: str) -> str:
     return name if len(name) <= LONGEST_TITLE_NAME else name[:LONGEST_TITLE_NAME] + "\N{HORIZONTAL ELLIPSIS}"
 
 
-def _title(report: Report, subject: str) -> str:
+def _title(report: ReportData, subject: str) -> str:
     """Tells one run's tab, bookmark or printout from another's."""
     rank = None if report.rank is None else f"rank {report.rank}"
     parts = [subject or "Runtime report", rank, report.machine.get("date"), report.machine.get("hostname")]

@@ -7,14 +7,15 @@ lone surrogate, as `os.listdir` can give. msgspec checks the values against the 
 from __future__ import annotations
 
 import json
+from base64 import b64encode
 from typing import NoReturn, TextIO
 
 import msgspec
 
 from runtimemeasure.errors import TimerError
 from runtimemeasure.formats.schema import StoredReport
-from runtimemeasure.results.metadata import MAX_DEPTH, plain_number
-from runtimemeasure.results.report import Report
+from runtimemeasure.results.metadata import MAX_DEPTH
+from runtimemeasure.results.report import ReportData
 
 FORMAT = "runtimemeasure.report"
 # Version 1 lacks the schema's fields that have a default, and is otherwise the same.
@@ -22,18 +23,25 @@ VERSION = 2
 MAX_BYTES = 1 << 30
 
 
-def write(report: Report, file: TextIO) -> None:
+def write(report: ReportData, file: TextIO) -> None:
     try:
         document = {"format": FORMAT, "version": VERSION, **StoredReport.dump(report)}
-        text = json.dumps(document, allow_nan=False, separators=(",", ":"), default=plain_number) + "\n"
-    except (TypeError, ValueError) as error:
+        msgspec.convert(document, StoredReport)  # What would not load must not replace a file that does.
+        text = json.dumps(
+            document, allow_nan=False, check_circular=False, separators=(",", ":"), default=_as_text
+        )
+    except (TypeError, ValueError, msgspec.ValidationError) as error:
         raise TimerError(f"JSON cannot store it ({error}).") from error
-    check_size(len(text))
-    parse(text)  # What would not load must not replace a file that does.
-    file.write(text)
+    check_size(len(text) + 1)
+    file.writelines((text, "\n"))
 
 
-def parse(text: str | bytes) -> Report:
+def _as_text(array: bytes) -> str:
+    """Base64, which is half the size of decimals and loads many times faster."""
+    return b64encode(array).decode()
+
+
+def parse(text: str | bytes) -> ReportData:
     """The report in a JSON text. An error gives the cause, and leaves naming the file to the caller."""
     document = _decode(text)
     if not isinstance(document, dict) or document.get("format") != FORMAT:

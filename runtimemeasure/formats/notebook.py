@@ -7,13 +7,13 @@ from html import escape
 from runtimemeasure.escaping import printable
 from runtimemeasure.formats.sections import describe
 from runtimemeasure.formats.tables import Column, Table
-from runtimemeasure.results.report import Report
+from runtimemeasure.results.report import ReportData
 
 LEFT = "text-align:left"
 RIGHT = "text-align:right;white-space:nowrap"
 
 
-def render(report: Report) -> str:
+def render(report: ReportData) -> str:
     document = describe(report)
     parts = [f"<p><b>{_text(document.heading)}</b></p>"] if document.heading else []
     if document.summary:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from runtimemeasure.results.measurement import RuntimeMeasurement
-from runtimemeasure.results.report import Report
+from runtimemeasure.results.report import ReportData
 
 MOST_LISTED = 8
 
@@ -21,7 +21,7 @@ def notes_on(timers: Collection[RuntimeMeasurement]) -> list[str]:
     return _drops(timers) + [f"{what}: {listed(names)}." for what, names in groups.items() if names]
 
 
-def notices(report: Report) -> list[str]:
+def notices(report: ReportData) -> list[str]:
     """What the report as a whole lacks."""
     on_workers = (
         "This process started workers, and their runs are not in this report. "

@@ -6,33 +6,35 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from runtimemeasure.labels import Path
 from runtimemeasure.results import shares
 from runtimemeasure.results.communication import COMMUNICATION, Communication, communication
 from runtimemeasure.results.measurement import RuntimeMeasurement
-from runtimemeasure.results.report import Report
+from runtimemeasure.results.report import ReportData
 from runtimemeasure.results.shares import divide
 from runtimemeasure.results.statistics import NO_VALUES, Statistics
-from runtimemeasure.results.timeline import Path
 
 Row = dict[str, Any]
 
 PATH_SEPARATOR = " / "
 
 
-def to_rows(report: Report) -> list[Row]:
+def to_rows(report: ReportData) -> list[Row]:
     """The rows in the order of `report.tree`. An absent figure is NaN."""
     steady = shares.Shares(report)
     return _rows(report, report.tree, {path: steady.of(path) for path in report.tree})
 
 
-def rows_by_name(report: Report) -> list[Row]:
+def rows_by_name(report: ReportData) -> list[Row]:
     """The same figures for each name, over all its call paths."""
     steady = shares.Shares(report)
     parts = shares.sums((path[-1:], steady.of(path)) for path, m in report.tree.items() if m.count)
     return _rows(report, {(name,): m for name, m in report.items()}, parts)
 
 
-def _rows(report: Report, timers: Mapping[Path, RuntimeMeasurement], parts: dict[Path, float]) -> list[Row]:
+def _rows(
+    report: ReportData, timers: Mapping[Path, RuntimeMeasurement], parts: dict[Path, float]
+) -> list[Row]:
     step_ms = shares.loop_step_ms(report)
     rows = [
         {

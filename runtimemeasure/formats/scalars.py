@@ -7,7 +7,7 @@ import re
 
 from runtimemeasure.formats.rows import to_rows
 from runtimemeasure.results import shares
-from runtimemeasure.results.report import Report
+from runtimemeasure.results.report import ReportData
 
 # MLflow refuses a key with any other character.
 _REFUSED = re.compile(r"[^\w\-. :/]")
@@ -15,7 +15,7 @@ _NO_FIGURES = frozenset({"depth", "rank", "slowest_rank"})
 _OF_A_QUANTITY = frozenset({"quantity", "throughput", "quantity_per_step"})
 
 
-def to_scalars(report: Report) -> dict[str, float]:
+def to_scalars(report: ReportData) -> dict[str, float]:
     """The report's own keys have no slash, so no timer's name can take one."""
     steps = report.whole_steps
     scalars: dict[str, float] = {"wall_ms": report.wall_ms}

@@ -5,7 +5,6 @@ To store a new field of a result, add a line with its name, its type and a defau
     busy_ms: Duration | None = None
 """
 
-from base64 import b64encode
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
@@ -15,11 +14,12 @@ from msgspec import Meta
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from runtimemeasure.formats.stored import Stored, StoredTuple, dump
+from runtimemeasure.labels import Path, Track
 from runtimemeasure.results.measurement import Lags, RuntimeMeasurement, Sums
 from runtimemeasure.results.metadata import checked_metadata
-from runtimemeasure.results.report import Paced, ReadOnly, Report, SlowStep, Span, Tree
+from runtimemeasure.results.report import Paced, ReadOnly, ReportData, SlowStep, Span, Tree
 from runtimemeasure.results.statistics import Histogram, Statistics, are_consistent
-from runtimemeasure.results.timeline import NONE, SLICE, Path, Timeline, Track
+from runtimemeasure.results.timeline import NONE, SLICE, Timeline
 
 # Small enough that a merge can add and square them without overflow.
 MAX_COUNT = 10**15
@@ -154,8 +154,8 @@ class StoredMeasurement(_Amounts, kw_only=True):
     def dump(cls, result: RuntimeMeasurement, /, **given: Any) -> Any:
         return super().dump(
             result,
-            drop_causes=list(map(StoredDrops.dump, result.drop_causes)),
-            rank_totals=list(map(StoredRankTotal.dump, result.rank_totals)),
+            drop_causes=tuple(map(StoredDrops.dump, result.drop_causes)),
+            rank_totals=tuple(map(StoredRankTotal.dump, result.rank_totals)),
         )
 
 
@@ -243,7 +243,7 @@ class StoredSlowStep(Stored):
 
     @classmethod
     def dump(cls, result: SlowStep, /, **given: Any) -> Any:
-        return super().dump(result, times=list(map(StoredTime.dump, result.times.items())))
+        return super().dump(result, times=tuple(map(StoredTime.dump, result.times.items())))
 
     def load(self) -> SlowStep:
         return SlowStep(self.index, self.ms, ReadOnly(time.load() for time in self.times))
@@ -276,7 +276,7 @@ class _Machine(msgspec.Struct):
 
 
 class StoredReport(Stored, kw_only=True):
-    result = Report
+    result = ReportData
 
     timers: tuple[StoredMeasurement, ...]
     tree: tuple[StoredRow, ...]
@@ -315,18 +315,18 @@ class StoredReport(Stored, kw_only=True):
         _require(adds_up, "The report has loop_steps that are not its ranks' sum")
 
     @classmethod
-    def dump(cls, result: Report, /, **given: Any) -> Any:
+    def dump(cls, result: ReportData, /, **given: Any) -> Any:
         rows = [(path, None if own is result.get(own.name) else own) for path, own in result.tree.items()]
         return super().dump(
             result,
             timers=list(map(dump, result.values())),
-            tree=list(map(StoredRow.dump, rows)),
+            tree=tuple(map(StoredRow.dump, rows)),
             user_metadata=checked_metadata(result.user_metadata),
             machine=checked_metadata(result.machine),
-            ranks=list(map(StoredRank.dump, result.ranks.items())),
+            ranks=[{"rank": rank, "report": cls.dump(own)} for rank, own in result.ranks.items()],
         )
 
-    def load(self) -> Report:
+    def load(self) -> ReportData:
         fields = self.load_fields()
         timers = fields.pop("timers")
         by_name = {timer.name: timer for timer in timers}
@@ -337,7 +337,7 @@ class StoredReport(Stored, kw_only=True):
             "machine": ReadOnly(checked_metadata(self.machine)),
             "ranks": ReadOnly(fields["ranks"]),
         }
-        report = Report(ReadOnly(by_name), **fields)
+        report = ReportData(ReadOnly(by_name), **fields)
         _check_statistics(report)
         return report
 
@@ -355,7 +355,7 @@ def _tree(rows: list[tuple[Path, RuntimeMeasurement | None]], by_name: dict[str,
     return tree
 
 
-def _check_statistics(report: Report) -> None:
+def _check_statistics(report: ReportData) -> None:
     """All at once, which is several times quicker than one by one."""
     timers = dict.fromkeys([*report.values(), *report.tree.values()])
     if not are_consistent(_statistics_in([report, *timers])):
@@ -363,14 +363,13 @@ def _check_statistics(report: Report) -> None:
         raise ValueError(f"the figures of {next(faulty, 'the steps')} disagree with their distribution")
 
 
-def _statistics_in(results: Iterable[Report | RuntimeMeasurement]) -> list[Statistics]:
-    values = (getattr(result, key) for result in results for key in result.__dataclass_fields__)
-    return [value for value in values if type(value) is Statistics and value.distribution is not None]
+def _statistics_in(results: Iterable[ReportData | RuntimeMeasurement]) -> list[Statistics]:
+    pairs = [(r.steps, r.whole_steps) if isinstance(r, ReportData) else (r.runs, r.per_step) for r in results]
+    return [each for pair in pairs for each in pair if each.distribution is not None]
 
 
-def _pack(array: ArrayLike, dtype: DTypeLike) -> str:
-    """Base64, which is half the size of decimals and loads many times faster."""
-    return b64encode(np.ascontiguousarray(array, dtype).data).decode()
+def _pack(array: ArrayLike, dtype: DTypeLike) -> bytes:
+    return np.asarray(array, dtype).tobytes()
 
 
 def _unpack(data: bytes, dtype: DTypeLike, key: str) -> NDArray[Any]:

@@ -12,12 +12,13 @@ from runtimemeasure.formats.notes import listed, notes_on, notices
 from runtimemeasure.formats.rows import Row, figures, rows_by_name, to_rows
 from runtimemeasure.formats.tables import ESSENTIAL, Column, Document, Label, Table
 from runtimemeasure.formats.views import View
+from runtimemeasure.labels import Path
 from runtimemeasure.results import shares, units
 from runtimemeasure.results.communication import COMMUNICATION, Range, communication
+from runtimemeasure.results.findings import find
 from runtimemeasure.results.measurement import RuntimeMeasurement
-from runtimemeasure.results.report import Report
+from runtimemeasure.results.report import ReportData
 from runtimemeasure.results.shares import HOST, divide
-from runtimemeasure.results.timeline import Path
 
 TIMERS = "Timer"
 FAMILIES = "Family"
@@ -25,7 +26,7 @@ FAMILIES = "Family"
 WORTH_A_ROW = 0.01
 
 
-def describe(report: Report, view: View | None = None) -> Document:
+def describe(report: ReportData, view: View | None = None) -> Document:
     if not report and not report.steps_seen:
         return _nothing(report, "Nothing was recorded", "no timer has run, or none since the last reset")
     view = view or View()
@@ -43,10 +44,10 @@ def describe(report: Report, view: View | None = None) -> Document:
     ]
     has_header = report.steps_seen or report.user_metadata or report.ranks
     facts = _facts(report) if has_header else ()
-    return Document(_whose(report), facts, _filled(tables), _summary(report, steady), report.findings)
+    return Document(_whose(report), facts, _filled(tables), _summary(report, steady), find(report))
 
 
-def describe_name(report: Report, name: str) -> Document:
+def describe_name(report: ReportData, name: str) -> Document:
     """Every figure of one name, a line each, and its numbered runs."""
     if name not in report:
         return _nothing(report, f"Nothing was recorded for '{name}'", "no timer of that name has run")
@@ -63,7 +64,7 @@ def describe_name(report: Report, name: str) -> Document:
     return Document(_whose(report), (), _filled(tables))
 
 
-def _rows(report: Report, flat: bool) -> dict[Path, Row]:
+def _rows(report: ReportData, flat: bool) -> dict[Path, Row]:
     timers = {(name,): m for name, m in report.items()} if flat else report.tree
     rows = rows_by_name(report) if flat else to_rows(report)
     return {
@@ -72,7 +73,7 @@ def _rows(report: Report, flat: bool) -> dict[Path, Row]:
     }
 
 
-def _summary(report: Report, steady: shares.Shares) -> str:
+def _summary(report: ReportData, steady: shares.Shares) -> str:
     if not report.wall_ms:
         return ""
     text = f"Wall time {units.bare_duration(report.wall_ms)}{' (the longest)' if report.ranks else ''}"
@@ -95,7 +96,7 @@ def _filled(tables: list[Table]) -> list[Table]:
     return [t._replace(columns=[c for c in t.columns if any(c.cells)]) for t in tables if t.labels]
 
 
-def _whose(report: Report) -> str:
+def _whose(report: ReportData) -> str:
     if report.ranks:
         by_pid = all(key == own.pid for key, own in report.ranks.items())
         one, many = ("process", "processes") if by_pid else ("rank", "ranks")
@@ -103,13 +104,13 @@ def _whose(report: Report) -> str:
     return "" if report.rank is None else f"Rank {report.rank}"
 
 
-def _nothing(report: Report, what: str, why: str) -> Document:
+def _nothing(report: ReportData, what: str, why: str) -> Document:
     why = why if report.was_enabled else "measuring is off. Call manager.enable()"
     sentence = ": ".join(filter(None, [_whose(report), what, why])) + "."
     return Document(" ".join([sentence, *notices(report)]))
 
 
-def _facts(report: Report) -> list[tuple[str, str]]:
+def _facts(report: ReportData) -> list[tuple[str, str]]:
     machine = report.machine
     facts = {
         "Date": machine.get("date", ""),
@@ -123,7 +124,7 @@ def _facts(report: Report) -> list[tuple[str, str]]:
     ]
 
 
-def _timers(report: Report, rows: list[Row]) -> Table:
+def _timers(report: ReportData, rows: list[Row]) -> Table:
     count, total, *rest = _run_columns(rows)
     columns = [_backends(rows), count, total, _column("share", rows, "share", units.percent, 2), *rest]
     notes = notes_on(report.values()) + notices(report)
@@ -159,7 +160,7 @@ def _numbered_runs(m: RuntimeMeasurement) -> Table:
     return Table("Run", [Label(str(n + 1)) for n in range(len(rows))], [_column("time", rows, "ms")])
 
 
-def _ranks(report: Report, rows: list[Row]) -> Table:
+def _ranks(report: ReportData, rows: list[Row]) -> Table:
     rows = [row for row in rows if report.ranks and "is_rest" not in row]
     columns = [
         _backends(rows),
@@ -176,7 +177,7 @@ def _ranks(report: Report, rows: list[Row]) -> Table:
     return Table("Total per rank", _tree(rows), columns, notes)
 
 
-def _communication(report: Report) -> Table:
+def _communication(report: ReportData) -> Table:
     forms: dict[str, Callable[[float], str]] = {
         "share of the loop": units.percent,
         "bytes per step": partial(units.amount, unit=units.BYTES),
@@ -196,7 +197,7 @@ def _communication(report: Report) -> Table:
     return Table("Communication per rank", _tree(rows), [_backends(rows), *columns])
 
 
-def _phases(report: Report) -> Table:
+def _phases(report: ReportData) -> Table:
     phases = {
         "start-up": report.startup_ms,
         "warm-up": report.warmup_ms,
@@ -216,7 +217,7 @@ def _phases(report: Report) -> Table:
     return Table("Phase (longest rank)" if report.ranks else "Phase", _tree(rows), columns, notes)
 
 
-def _steps(report: Report) -> Table:
+def _steps(report: ReportData) -> Table:
     has_devices = any(m.backend != HOST for m in report.values())
     rows = [
         {"name": "wall time", "count": shares.paced(report).steps, "mean_ms": shares.loop_step_ms(report)},
@@ -242,7 +243,7 @@ def _steps(report: Report) -> Table:
     return Table("Step", _tree(rows), columns, notes)
 
 
-def _loop(report: Report, rows: list[Row]) -> Table:
+def _loop(report: ReportData, rows: list[Row]) -> Table:
     rows = _in_the_loop(rows)
     step_ms = shares.loop_step_ms(report)
     notes = []
@@ -285,7 +286,7 @@ def _in_the_loop(rows: list[Row]) -> list[Row]:
     return kept[::-1]
 
 
-def _families(report: Report, steady: shares.Shares) -> Table:
+def _families(report: ReportData, steady: shares.Shares) -> Table:
     parts = steady.families()
     per_step = shares.family_step_ms(report)
     step_ms = shares.loop_step_ms(report)

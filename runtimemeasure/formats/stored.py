@@ -7,12 +7,13 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import msgspec
+import numpy as np
 
 _FORMS: dict[object, type[Stored]] = {}
-_SCALARS = frozenset({str, int, float, bool})
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
-class Stored(msgspec.Struct):
+class Stored(msgspec.Struct, gc=False):
     """The stored form of the class `result`. A field that is null or missing takes that class's default."""
 
     result: ClassVar[Callable[..., Any]]
@@ -23,10 +24,15 @@ class Stored(msgspec.Struct):
 
     @classmethod
     def dump(cls, result: Any, /, **given: Any) -> Any:
-        """The JSON values of `result`. `given` has the fields that are not simply its attributes."""
-        return {
-            key: given[key] if key in given else dump(getattr(result, key)) for key in cls.__struct_fields__
-        }
+        """Its JSON values, with arrays as bytes. `given` has the fields that are not its attributes."""
+        fields = {}
+        for key in cls.__struct_fields__:
+            if key in given:
+                fields[key] = given[key]
+            else:
+                value = getattr(result, key)
+                fields[key] = value if type(value) in _SCALARS and value == value else dump(value)
+        return fields
 
     def load(self) -> Any:
         return type(self).result(**self.load_fields())
@@ -54,7 +60,8 @@ def dump(value: Any) -> Any:
     if form := _FORMS.get(type(value)):
         return form.dump(value)
     if isinstance(value, tuple):
-        return list(map(dump, value))
+        return value and tuple(map(dump, value))
+    value = value.item() if isinstance(value, np.generic) else value
     return None if isinstance(value, float) and math.isnan(value) else value
 
 
@@ -62,5 +69,5 @@ def load(value: Any) -> Any:
     if isinstance(value, Stored):
         return value.load()
     if isinstance(value, tuple):
-        return tuple([math.nan if item is None else load(item) for item in value])
+        return value and tuple([math.nan if item is None else load(item) for item in value])
     return value

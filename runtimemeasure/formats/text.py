@@ -14,7 +14,7 @@ from runtimemeasure.escaping import printable
 from runtimemeasure.formats.sections import describe, describe_name
 from runtimemeasure.formats.tables import ESSENTIAL, Column, Document, Label, Table
 from runtimemeasure.formats.views import View
-from runtimemeasure.results.report import Report
+from runtimemeasure.results.report import ReportData
 
 PLAIN_WIDTH = 80
 GAP = "  "
@@ -28,16 +28,16 @@ _BOLD = Style(bold=True)
 _DIM = Style(dim=True)
 
 
-def render(report: Report, width: int = PLAIN_WIDTH, view: View | None = None) -> str:
+def render(report: ReportData, width: int = PLAIN_WIDTH, view: View | None = None) -> str:
     return _Layout(width).render(describe(report, view))
 
 
-def write(report: Report, file: TextIO) -> None:
+def write(report: ReportData, file: TextIO) -> None:
     file.write(render(report) + "\n")
 
 
 def print_report(
-    report: Report,
+    report: ReportData,
     file: TextIO | None = None,
     *,
     sort: str | None = None,
@@ -48,7 +48,7 @@ def print_report(
     print_document(describe(report, View(sort, top, flat)), file, width)
 
 
-def print_measurement(report: Report, name: str, file: TextIO | None = None) -> None:
+def print_measurement(report: ReportData, name: str, file: TextIO | None = None) -> None:
     print_document(describe_name(report, name), file)
 
 

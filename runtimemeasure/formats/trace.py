@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runtimemeasure.errors import TimerError
-from runtimemeasure.results.report import Report
-from runtimemeasure.results.timeline import NONE, Timeline, Track
+from runtimemeasure.labels import Track
+from runtimemeasure.results.report import ReportData
+from runtimemeasure.results.timeline import NONE, Timeline
 
 # A smaller overlap than this is not real: it comes from placing a device's runs on the host's clock,
 # or on the host from rounding.
@@ -24,14 +25,14 @@ _STEPS = Track("steps", "host")
 _MAX_MS = 1e12  # Its nanoseconds, and sums of a few of them, fit in 64 bits.
 
 
-def write(report: Report, file: TextIO) -> None:
+def write(report: ReportData, file: TextIO) -> None:
     file.write('{"displayTimeUnit":"ns","traceEvents":[')
     for index, event in enumerate(_events(_timelines(report))):
         file.write(f",\n{event}" if index else f"\n{event}")
     file.write("\n]}\n")
 
 
-def _timelines(report: Report) -> list[tuple[str, Timeline]]:
+def _timelines(report: ReportData) -> list[tuple[str, Timeline]]:
     """Each process's label and timeline."""
     timelines = []
     for key, own in (report.ranks or {report.pid if report.rank is None else report.rank: report}).items():

@@ -10,7 +10,7 @@ from typing import Any
 
 from runtimemeasure.errors import TimerError
 from runtimemeasure.formats.rows import Row
-from runtimemeasure.results.timeline import Path
+from runtimemeasure.labels import Path
 
 # The titles of the timers' columns, and the figures in them.
 SORT_KEYS = {

@@ -191,7 +191,7 @@ def _hide(manager: RuntimeMeasurementsManager) -> None:
 def _say_unseen(manager: RuntimeMeasurementsManager, cause: str) -> None:
     recorder = manager._recorder
     recorder.notices["CUDA commands"] = f"CUDA commands went unseen because {cause}."
-    recorder.commands_seen_until = min(recorder.commands_seen_until, native.now())
+    recorder.stop_seeing_commands()
 
 
 # Whether each manager shows its commands, while a fork is made.

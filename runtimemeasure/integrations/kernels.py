@@ -13,7 +13,6 @@ from runtimemeasure.importing import when_imported
 from runtimemeasure.processes.saver import failing_in_one_line
 
 if TYPE_CHECKING:
-    from runtimemeasure.core.recorder import Recorder
     from runtimemeasure.manager import RuntimeMeasurementsManager
 
 CUDA_LIBRARIES = "cupy", "torch", "jax", "numba.cuda", "triton", "pycuda", "cuda.bindings", "warp", "tensorrt"
@@ -31,16 +30,11 @@ def time_kernels(manager: RuntimeMeasurementsManager, on: bool) -> None:
         return
     recorder = manager._recorder
     recorder.commands_seen_from, recorder.commands_seen_until = native.now(), math.inf
-    undo.callback(stop_seeing, recorder)
+    undo.callback(recorder.stop_seeing_commands)
     undo.callback(when_imported("pyopencl", lambda: _time_opencl(manager, undo)))
     time_cuda = functools.cache(lambda: _time_cuda(manager, undo))
     for library in CUDA_LIBRARIES:
         undo.callback(when_imported(library, time_cuda))
-
-
-def stop_seeing(recorder: Recorder) -> None:
-    """From now on commands go unseen, so no run that ends later has a busy time."""
-    recorder.commands_seen_until = min(recorder.commands_seen_until, native.now())
 
 
 def _time_opencl(manager: RuntimeMeasurementsManager, undo: ExitStack) -> None:
@@ -50,7 +44,7 @@ def _time_opencl(manager: RuntimeMeasurementsManager, undo: ExitStack) -> None:
 
             watch(manager, undo)
         except Exception:
-            stop_seeing(manager._recorder)
+            manager._recorder.stop_seeing_commands()
             raise
 
 

@@ -19,7 +19,6 @@ from pyopencl import _cl
 import runtimemeasure.backends.opencl  # noqa: F401
 from runtimemeasure import native
 from runtimemeasure.integrations import opencl_transfers as transfers
-from runtimemeasure.integrations.kernels import stop_seeing
 from runtimemeasure.integrations.names import names_of
 from runtimemeasure.integrations.opencl_programs import identity_of, title_of
 from runtimemeasure.integrations.opencl_queues import profile_new_queues
@@ -108,7 +107,7 @@ def _hook_queue_handles(undo: ExitStack) -> None:
         caller = sys._getframe().f_back
         package = str(caller and caller.f_globals.get("__name__")).partition(".")[0]
         for watcher in watchers:
-            stop_seeing(watcher.recorder)
+            watcher.recorder.stop_seeing_commands()
             watcher.recorder.notices.setdefault(
                 "opencl handle",
                 f"{package} took an OpenCL queue's raw handle. Commands that C code queues are not seen, "

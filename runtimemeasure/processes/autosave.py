@@ -8,13 +8,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from runtimemeasure.processes import identity
-from runtimemeasure.processes.identity import OUTPUT_VARIABLE, PARENT_VARIABLE
+from runtimemeasure import identity
+from runtimemeasure.formats.files import split_suffix
+from runtimemeasure.identity import OUTPUT_VARIABLE, PARENT_VARIABLE
+from runtimemeasure.processes.saver import failing_in_one_line
+from runtimemeasure.processes.schedule import cancel, saver_of
 
 # Set by `run`, so that the descendants that save time their kernels too.
 KERNELS_VARIABLE = "RUNTIMEMEASURE_KERNELS"
-
-# The modules that save are imported at the call, so that a process with no output never loads them.
 
 
 class _Parent(NamedTuple):
@@ -34,17 +35,11 @@ def save_at_exit(manager: Any, paths: Iterable[str | os.PathLike[str]]) -> None:
 def save_nothing() -> None:
     """For a command that only reads reports, and may have inherited the variable."""
     if identity.has_output():
-        from runtimemeasure.processes.schedule import cancel
-
         cancel()
 
 
 def follow_environment(manager: Any) -> None:
     """Save the files that RUNTIMEMEASURE_OUTPUT, or a parent process, asks for."""
-    if not identity.has_output():
-        return
-    from runtimemeasure.processes.saver import failing_in_one_line
-
     variable = os.environ.get(OUTPUT_VARIABLE, "")
     paths = [variable] if variable else []
     with failing_in_one_line(f"{OUTPUT_VARIABLE} is ignored. "):
@@ -62,16 +57,12 @@ def follow_environment(manager: Any) -> None:
 
 
 def _add_outputs(manager: Any, paths: Iterable[str | os.PathLike[str]], is_exported: bool) -> None:
-    from runtimemeasure.formats.files import split_suffix
-
     suffixes = {str(Path(path).expanduser().absolute()): split_suffix(path)[1] for path in paths}
     if ".trace.json" in map(str.lower, suffixes.values()):
         manager.configure(timeline=True)
     manager.enable()
     if not suffixes:
         return
-    from runtimemeasure.processes.schedule import saver_of
-
     saver = saver_of(manager)
     for output in suffixes:
         saver.add(output, is_exported)

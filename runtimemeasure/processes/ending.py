@@ -8,7 +8,7 @@ from typing import Protocol
 
 from runtimemeasure.backends.waiting import DEFAULT_TIMEOUT_S
 from runtimemeasure.native import real_time
-from runtimemeasure.results.report import Report
+from runtimemeasure.report import Report
 
 _SILENT_S = 1.0
 _GATED_S = 0.2

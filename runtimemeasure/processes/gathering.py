@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from runtimemeasure.checks import checked_count
 from runtimemeasure.errors import TimerError, warn
-from runtimemeasure.processes.identity import torch_distributed
-from runtimemeasure.results.report import Report
+from runtimemeasure.identity import torch_distributed
+from runtimemeasure.report import Report
+from runtimemeasure.results import thinning
 
 # A rank's report, or why it has none.
 Part = Report | str
@@ -19,6 +20,7 @@ Part = Report | str
 
 class _Group(NamedTuple):
     size: int
+    rank: int
     # Takes this rank's part and the root; gives the root all the parts, in order of rank.
     gather: Callable[[Part, int], list[Part] | None]
 
@@ -43,7 +45,9 @@ def gather(make_report: Callable[[], Report], group: object, root: int) -> Repor
     except Exception as error:
         ranks.gather(repr(error), root)  # The others are waiting for this rank.
         raise
-    parts = ranks.gather(report, root)
+    # The root holds all the parts at once, so each is thinned as if those before it were as large.
+    is_past_budget = (ranks.rank + 1) * thinning.values_in(report) > thinning.MOST_VALUES
+    parts = ranks.gather(thinning.thinned(report) if is_past_budget else report, root)
     return None if parts is None else _merge(parts)
 
 
@@ -86,15 +90,15 @@ def _mpi_group(mpi: Any, comm: Any) -> _Group | None:
         raise TimerError("The communicator is null or freed. Call gather() only on the ranks that it holds.")
     if comm.Is_inter():
         raise TimerError("An intercommunicator has two ranks of each number. Pass its Merge() to gather().")
-    return _Group(comm.Get_size(), comm.gather)
+    return _Group(comm.Get_size(), comm.Get_rank(), comm.gather)
 
 
 def _torch_group(distributed: Any, group: object) -> _Group:
     try:
-        distributed.get_rank(group)
+        rank = distributed.get_rank(group)
     except ValueError:
         raise TimerError("The group was destroyed. Call gather() before destroy_process_group().") from None
-    return _Group(distributed.get_world_size(group), partial(_torch_gather, distributed, group))
+    return _Group(distributed.get_world_size(group), rank, partial(_torch_gather, distributed, group))
 
 
 def _torch_gather(distributed: Any, group: object, part: Part, root: int) -> list[Any] | None:

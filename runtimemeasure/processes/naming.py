@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from runtimemeasure import identity
 from runtimemeasure.errors import TimerError
 from runtimemeasure.formats.files import split_suffix
-from runtimemeasure.processes import identity
 
 _MOST_NAMES = 10_000
 

@@ -7,12 +7,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from runtimemeasure import identity
 from runtimemeasure.errors import TimerError
 from runtimemeasure.escaping import printable
-from runtimemeasure.processes import identity, native
+from runtimemeasure.processes import native
 from runtimemeasure.processes.ending import Source, last_report, saved_reports
 from runtimemeasure.processes.naming import OwnFile
-from runtimemeasure.results.report import Report
+from runtimemeasure.report import Report
 
 _DEVICE_TIMEOUT_IN_HASTE_S = 1.0
 _LONGEST_WRITE_S = 60.0

@@ -11,8 +11,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
+from runtimemeasure import identity
 from runtimemeasure.importing import when_imported
-from runtimemeasure.processes import identity, native, sigterm
+from runtimemeasure.processes import native, sigterm
 from runtimemeasure.processes.ending import Source
 from runtimemeasure.processes.saver import Saver, failing_in_one_line
 

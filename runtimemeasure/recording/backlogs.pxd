@@ -1,4 +1,5 @@
 cimport cython
+from runtimemeasure cimport native
 from runtimemeasure.backends.clock cimport Clock
 from runtimemeasure.core.runs cimport Run
 
@@ -17,6 +18,7 @@ cdef class Backlog:
 
 @cython.final
 cdef class Backlogs:
+    cdef double _deadline
     cdef dict _by_clock
     cdef readonly Py_ssize_t size
     @cython.locals(backlog=Backlog)

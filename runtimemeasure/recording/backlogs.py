@@ -6,12 +6,15 @@ In that order a child comes before its parent, whose self time it is taken from.
 from __future__ import annotations
 
 from collections.abc import Callable
+from math import inf
 
+from runtimemeasure import native
 from runtimemeasure.backends.clock import Clock, Unreadable
 from runtimemeasure.core.runs import Run
 
-# A timer call reads at most this many runs, and gives up after this many queues that are unfinished.
+# A timer call reads at most this many runs or for this long, and gives up after this many unfinished queues.
 _MOST_RUNS = 64
+_LONGEST_S = 1e-4
 _MOST_MISSES = 4
 # In a backlog this long, an unfinished command may be stuck in front of finished ones.
 _SUSPECT_BACKLOG = 2048
@@ -45,6 +48,7 @@ class Backlogs:
         # The one that was read longest ago comes first.
         self._by_clock: dict[Clock, Backlog] = {}
         self.size = 0
+        self._deadline = inf
 
     def add(self, run: Run, clock: Clock) -> None:
         backlog = self._by_clock.get(clock)
@@ -60,6 +64,7 @@ class Backlogs:
         """Read all the finished runs, or a bounded number. Return whether that bound was reached."""
         if not self._by_clock:
             return False
+        self._deadline = inf if everything else native.now() + _LONGEST_S
         if everything and self.size > _SUSPECT_BACKLOG and len(self._by_clock) <= _MOST_ABREAST:
             self._drain_abreast(reader)
         allowance, misses = _MOST_RUNS, 0
@@ -98,6 +103,8 @@ class Backlogs:
             following = runs[backlog.first + 1] if backlog.first + 1 < len(runs) else None
             if reader.read(run, following is None or following.step is not run.step):
                 self.size, backlog.first = self.size - 1, backlog.first + 1
+                if allowance % 8 == 0 and native.now() > self._deadline:
+                    return 0
                 continue
             if not flushed:
                 flushed = True

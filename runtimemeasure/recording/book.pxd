@@ -8,6 +8,7 @@ from runtimemeasure.recording.per_step cimport PerStep
 from runtimemeasure.recording.phases cimport StepLog
 from runtimemeasure.recording.series cimport Numbered, Series
 from runtimemeasure.recording.tally cimport Tally
+from runtimemeasure.recording.timeline cimport TimelineRecorder
 
 cdef double inf, nan
 
@@ -45,7 +46,7 @@ cdef class Book:
     cdef readonly Coverage busy, busy_in_steps
     cdef readonly dict accounts
     cdef readonly list ledgers
-    cdef public object timeline
+    cdef public TimelineRecorder timeline
     cdef public bint verbose, missed_commands
     cdef public list journals
     cdef public double covers_from

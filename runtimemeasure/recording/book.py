@@ -22,7 +22,7 @@ FORGOTTEN = "reset() came before they had finished"
 
 # With many paths, batches shrink from the largest size to the smallest, to stay within this many values.
 _UNFOLDED_LIMIT = 1 << 18
-_LARGEST_BATCH, _SMALLEST_BATCH = 8192, 128
+_LARGEST_BATCH, _SMALLEST_BATCH = 4096, 128
 
 
 class Account:

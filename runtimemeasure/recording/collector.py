@@ -26,7 +26,7 @@ PENDING_LIMIT = 100_000
 TOO_MANY_PENDING = f"{PENDING_LIMIT:,} runs were already waiting for a device"
 
 # A timer call collects after this long, or sooner as runs add up.
-_EVERY_S = 0.01
+_EVERY_S = 0.04
 # A collection may look at every lane, so with more than this many it comes less often.
 _MANY_LANES = 256
 _SHARE_AFTER_NEW_PATHS = 0.125

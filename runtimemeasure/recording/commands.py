@@ -17,9 +17,9 @@ from runtimemeasure.backends.registry import CUDA, HOST
 from runtimemeasure.core.paths import Node
 from runtimemeasure.core.places import Place, Whereabouts
 from runtimemeasure.core.runs import Run
+from runtimemeasure.labels import Track
 from runtimemeasure.recording.collector import Collector
 from runtimemeasure.results.statistics import Integers
-from runtimemeasure.results.timeline import Track
 
 NO_TIMES = "CUPTI gave no times for them"
 LOST = "CUPTI's records came faster than they were read"

@@ -8,7 +8,7 @@ import math
 import numbers
 import os
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 from runtimemeasure import native
 from runtimemeasure.checks import checked_count
@@ -21,7 +21,7 @@ from runtimemeasure.recording.collector import Collector
 from runtimemeasure.recording.journal import Journal
 from runtimemeasure.recording.listener import Listener
 from runtimemeasure.recording.reading import Reading
-from runtimemeasure.results.report import Report
+from runtimemeasure.results.report import ReportData
 
 _MOST_STEPS = 1 << 62
 
@@ -32,8 +32,8 @@ class Interval:
     def __init__(
         self,
         collector: Collector,
-        with_header: Callable[[Report], Report],
-        callback: Callable[[Report], object],
+        with_header: Callable[[ReportData], Any],
+        callback: Callable[[Any], object],
         steps: int | None,
         seconds: float | None,
     ) -> None:

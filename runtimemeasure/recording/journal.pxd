@@ -5,6 +5,7 @@ from runtimemeasure.core.runs cimport Run, Step
 
 cdef Py_ssize_t _KEPT_LIMIT
 
+@cython.freelist(1024)
 @cython.no_gc
 @cython.final
 cdef class Counted:

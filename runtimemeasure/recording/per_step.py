@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from runtimemeasure.core.paths import Timer
 from runtimemeasure.core.runs import Step
+from runtimemeasure.labels import Path
 from runtimemeasure.recording.series import NEVER_FOLD, Series, Summaries
 from runtimemeasure.recording.tally import Tally
-from runtimemeasure.results.timeline import Path
 
 
 class PerStep:

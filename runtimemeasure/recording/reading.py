@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from runtimemeasure.backends.registry import HOST
 from runtimemeasure.core.paths import Timer
 from runtimemeasure.core.recorder import Recorder
 from runtimemeasure.core.runs import Run, Step
-from runtimemeasure.processes.identity import has_unsaved_workers, rank
+from runtimemeasure.identity import has_unsaved_workers, rank
+from runtimemeasure.labels import Path
 from runtimemeasure.recording.book import Account, Book, Ledger
 from runtimemeasure.recording.collector import Collector
 from runtimemeasure.recording.coverage import Coverage
@@ -21,9 +22,8 @@ from runtimemeasure.recording.resetting import held_steps
 from runtimemeasure.recording.series import Summaries
 from runtimemeasure.recording.tally import Tally
 from runtimemeasure.results.measurement import RuntimeMeasurement, pool
-from runtimemeasure.results.report import Paced, ReadOnly, Report, SlowStep, Span, Tree
+from runtimemeasure.results.report import Paced, ReadOnly, ReportData, SlowStep, Span, Tree
 from runtimemeasure.results.statistics import NO_VALUES, Statistics
-from runtimemeasure.results.timeline import Path
 
 
 class Reading:
@@ -48,14 +48,14 @@ class Reading:
         """The serial of the latest step whose runs of `timer` are in or held, and how many are whole."""
         return self.book.closed, self.book.log.measured
 
-    def report(self, now: float) -> Report:
+    def report(self, now: float) -> ReportData:
         book, name, log = self.book, self._name, self.book.log
         timers = list(book.accounts) if name is None else list(filter(None, [book.tree.timers.get(name)]))
-        accounts = (
-            book.accounts.copy() if name is None else {t: book.accounts.get(t) or Account(0) for t in timers}
-        )
+        accounts = {timer: book.accounts.get(timer) or Account(0) for timer in timers}
         summaries = Summaries()
-        tallies = iter([tally for item in accounts.items() for tally in self._summarise(*item, summaries)])
+        tallies = iter(
+            [each for timer in timers for each in self._summarise(timer, accounts[timer], summaries)]
+        )
         summaries.begin(log.durations)
         summaries.begin(log.whole_steps)
         statistics = iter(summaries.statistics())
@@ -68,9 +68,9 @@ class Reading:
         named = dict.fromkeys([ledger.node.timer for ledger in shown] if name is None else by_timer)
         in_loop = any(run.step is not None and run.span is not None for run in self._pending)
         paths = [ledger.node.path for ledger in book.ledgers] if book.timeline and name is None else None
-        first_started = min([ledger.first_started for ledger in book.ledgers], default=now)
+        first_started = min([ledger.first_started for ledger in shown], default=now)
         # Reading the timers has filled in the slowest steps' times.
-        return Report(
+        return ReportData(
             by_name=ReadOnly((timer.name, by_timer[timer]) for timer in named),
             tree=Tree.in_order({ledger.node.path: self._by_ledger[ledger] for ledger in shown}),
             steps=next(statistics),

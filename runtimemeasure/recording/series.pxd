@@ -1,8 +1,9 @@
 cimport cython
 
+@cython.no_gc
 @cython.final
 cdef class Series:
-    cdef object _folded
+    cdef tuple _parts
     cdef Py_ssize_t room, size
     cdef double[::1] values
     cdef clear(self)
@@ -18,6 +19,7 @@ cdef class Summaries:
     cdef pad(self, long long count)
     cdef Py_ssize_t _reserve(self, Py_ssize_t count) except -1
 
+@cython.no_gc
 @cython.final
 cdef class Numbered:
     cdef readonly Py_ssize_t size

@@ -3,27 +3,37 @@
 from __future__ import annotations
 
 import itertools
+from array import array
 from typing import Any
 
 import numpy as np
 
-from runtimemeasure.results.statistics import EXACT_LIMIT, NO_VALUES, Floats, Statistics
+from runtimemeasure.native import real_time
+from runtimemeasure.results.statistics import EXACT_LIMIT, Floats, Statistics
 
 _FIRST_ROOM = 16
 NEVER_FOLD = 1 << 40
+# Cold, NumPy takes a fifth of a millisecond to summarise a batch, and as long to merge some summaries.
+# So that one timer call does only one of these, a series grows instead of following the last too closely.
+_REST_S = 1.5e-4
+_MOST_BATCHES = 3
+_MOST_PARTS = 4
+_rested_at = 0.0
+_ZERO = array("d", [0.0])
 _stagger = itertools.count(0, 397)
 
 
 class Series:
-    __slots__ = ("_folded", "room", "size", "values")
+    __slots__ = ("_parts", "room", "size", "values")
     values: Any
+    _parts: tuple[Statistics, ...]  # Of the values that are folded.
 
     def __init__(self) -> None:
         self.room = 0
         self.clear()
 
     def clear(self) -> None:
-        self._folded, self.size = NO_VALUES, 0
+        self._parts, self.size = (), 0
 
     def add(self, ms: float, batch: int) -> None:
         """`batch` is about how many values it may keep unfolded. An exception leaves it as it was."""
@@ -33,27 +43,33 @@ class Series:
         self.size += 1
 
     def make_room(self, batch: int) -> None:
-        """Grow, or fold what there is."""
-        size = self.size
-        if size >= batch:
-            self._folded, self.size = self.statistics(), 0
-            size = 0
-            if self.room < 2 * batch:
+        """Fold what there is, or grow."""
+        global _rested_at
+        is_overdue = self.size >= _MOST_BATCHES * batch
+        if is_overdue or (self.size >= batch and real_time.perf_counter() > _rested_at):
+            is_merging = len(self._parts) >= _MOST_PARTS
+            if is_merging:
+                self._parts = (Statistics.merge(self._parts),)
+            if is_overdue or not is_merging:
+                self._parts, self.size = (*self._parts, Statistics.of(self.unfolded())), 0
+            _rested_at = real_time.perf_counter() + _REST_S
+            if not self.size and self.room < batch + batch // 2:
                 return
+        size = self.size
         # Timers that run together must not all grow, or fill a batch, in the same call.
         room = 4 * self.room or _FIRST_ROOM + next(_stagger) % (3 * _FIRST_ROOM)
-        room = room if room < batch else batch + next(_stagger) % batch
+        room = room if room < batch else max(size, batch) + 1 + next(_stagger) % (batch // 4)
         self.values, self.room = _enlarged(self.values if size else None, size, room), room
 
     def unfolded(self) -> Floats:
         return np.frombuffer(self.values if self.size else b"", count=self.size)
 
     def statistics(self) -> Statistics:
-        return Statistics.merge((self._folded, Statistics.of(self.unfolded())))
+        return Statistics.merge((*self._parts, Statistics.of(self.unfolded())))
 
     def copy(self) -> Series:
         copy = Series()
-        copy._folded = self.statistics()
+        copy._parts = (self.statistics(),)
         return copy
 
 
@@ -63,22 +79,22 @@ class Summaries:
     def __init__(self) -> None:
         self.values = Series()
         self._firsts: list[int] = []
-        self._folded: list[Statistics] = []
+        self._folded: list[tuple[Statistics, ...]] = []
 
     def begin(self, series: Series) -> None:
         """Begin the next summary, with what `series` has. What is added to `values` joins it."""
         first = self._reserve(series.size)
         self._firsts.append(first)
-        self._folded.append(series._folded)
+        self._folded.append(series._parts)
         if series.size:
             self.values.values[first : first + series.size] = series.values[: series.size]
 
     def pad(self, count: int) -> None:
         """Add zeros to the latest summary until it has `count` values."""
         folded = self._folded[-1]
-        missing = count - folded.count - (self.values.size - self._firsts[-1])
+        missing = count - sum([part.count for part in folded]) - (self.values.size - self._firsts[-1])
         if missing > EXACT_LIMIT:
-            self._folded[-1] = Statistics.merge((folded, Statistics.zeros(missing)))
+            self._folded[-1] = (*folded, Statistics.zeros(missing))
         elif missing > 0:
             first = self._reserve(missing)
             for index in range(first, first + missing):
@@ -94,7 +110,7 @@ class Summaries:
     def statistics(self) -> list[Statistics]:
         counts = [end - first for first, end in itertools.pairwise([*self._firsts, self.values.size])]
         parts = zip(self._folded, Statistics.of_each(self.values.unfolded(), counts), strict=True)
-        return [rest if folded is NO_VALUES else Statistics.merge((folded, rest)) for folded, rest in parts]
+        return [Statistics.merge((*folded, rest)) if folded else rest for folded, rest in parts]
 
 
 class Numbered:
@@ -119,7 +135,8 @@ class Numbered:
 
 
 def _enlarged(values: Any, size: int, room: int) -> Any:
-    enlarged = np.empty(room).data
+    # NumPy is slower to make a small one, but leaves the pages of a large one untouched.
+    enlarged: Any = _ZERO * room if room < 1024 else np.empty(room).data
     if size:
-        enlarged[:size] = memoryview(values)[:size]
+        memoryview(enlarged)[:size] = memoryview(values)[:size]
     return enlarged

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runtimemeasure import native
-from runtimemeasure.results.timeline import SLICE, Path, Timeline, Track
+from runtimemeasure.labels import Path, Track
+from runtimemeasure.results.timeline import SLICE, Timeline
 
 LIMIT = 1_000_000
 STEPS = Track("Steps", "host")

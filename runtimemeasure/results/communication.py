@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from runtimemeasure.results.measurement import RuntimeMeasurement
-from runtimemeasure.results.report import Report
+from runtimemeasure.results.report import ReportData
 from runtimemeasure.results.shares import divide, in_loop, loop_step_ms, self_step_ms
 from runtimemeasure.results.units import BYTES
 
@@ -34,7 +34,7 @@ class Communication(NamedTuple):
     waiting_share: Range = Range()
 
 
-def communication(report: Report) -> dict[str, Communication]:
+def communication(report: ReportData) -> dict[str, Communication]:
     """By backend, over the ranks that have a timer of the communication family."""
     transfer_ms = _transfer_ms(report)
     figures: dict[str, list[tuple[float, ...]]] = {}
@@ -49,16 +49,16 @@ def communication(report: Report) -> dict[str, Communication]:
     }
 
 
-def waiting_share(report: Report) -> float:
+def waiting_share(report: ReportData) -> float:
     """Of all ranks' communication time together."""
     return _waiting_share([m for own in report.ranks.values() for m in _timers(own)], _transfer_ms(report))
 
 
-def _timers(process: Report) -> list[RuntimeMeasurement]:
+def _timers(process: ReportData) -> list[RuntimeMeasurement]:
     return [m for m in process.values() if m.family == COMMUNICATION and m.count]
 
 
-def _transfer_ms(report: Report) -> dict[tuple[str, str], float]:
+def _transfer_ms(report: ReportData) -> dict[tuple[str, str], float]:
     """What a run takes on the rank where it is quickest. That rank comes last, so it does not wait."""
     by_timer: dict[tuple[str, str], list[float]] = {}
     for own in report.ranks.values():
@@ -77,7 +77,7 @@ def _waiting_share(timers: list[RuntimeMeasurement], transfer_ms: dict[tuple[str
     return divide(waiting_ms, all_ms)
 
 
-def _traffic(process: Report, timers: list[RuntimeMeasurement]) -> tuple[float, float, float]:
+def _traffic(process: ReportData, timers: list[RuntimeMeasurement]) -> tuple[float, float, float]:
     if not (looping := [m for m in timers if in_loop(m)]):
         sending = [m for m in timers if _moves_bytes(m)]
         bytes_per_ms = divide(sum(m.quantity for m in sending), sum(m.total_ms for m in sending))

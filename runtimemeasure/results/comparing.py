@@ -12,7 +12,7 @@ from typing import NamedTuple
 from runtimemeasure.errors import TimerError
 from runtimemeasure.results import costs, noise, shares
 from runtimemeasure.results.measurement import RuntimeMeasurement
-from runtimemeasure.results.report import Report
+from runtimemeasure.results.report import ReportData
 from runtimemeasure.results.statistics import NO_VALUES, Statistics
 
 # Figures move between processes by an amount that no single process's runs reveal; the limit covers it.
@@ -83,7 +83,9 @@ class Comparison:
         return not math.isnan(self.noise_ms)
 
 
-def compare(base: Report, new: Report, limit_percent: float = DEFAULT_LIMIT_PERCENT) -> list[Comparison]:
+def compare(
+    base: ReportData, new: ReportData, limit_percent: float = DEFAULT_LIMIT_PERCENT
+) -> list[Comparison]:
     """A row for every name of either report, those of `base` first, and one for the steps if both have some.
 
     A name's row has the first of its figures that is slower, or else beyond the limit, or else its median.
@@ -98,11 +100,11 @@ class _Rank(NamedTuple):
     """The processes of one rank number, or of none. They are taken for repeats of each other."""
 
     number: int | None
-    repeats: list[Report]
+    repeats: list[ReportData]
 
 
 class _Gate:
-    def __init__(self, base: Report, new: Report, limit_percent: float) -> None:
+    def __init__(self, base: ReportData, new: ReportData, limit_percent: float) -> None:
         self.base, self.new, self.limit_percent = base, new, limit_percent
         self.ranks = _ranks(base), _ranks(new)
         # Automatic timers repeat the time of the program's own, so each kind has its own sum.
@@ -130,7 +132,7 @@ class _Gate:
         )
 
     def compare_steps(self) -> Iterator[Comparison]:
-        def cost(process: Report) -> costs.Cost | None:
+        def cost(process: ReportData) -> costs.Cost | None:
             has_steps = min(process.steps.count, shares.paced(process).steps) >= MIN_RUNS
             return costs.cost_of_a_step(process) if has_steps else None
 
@@ -150,7 +152,7 @@ class _Gate:
                 yield self._medians(name, before, after, noise_ms, now.number)
         by_step = _is_judged_by_step(base, new)
 
-        def cost(process: Report) -> costs.Cost | None:
+        def cost(process: ReportData) -> costs.Cost | None:
             if not (timer := _own(process, base)):
                 return None
             if by_step:
@@ -172,7 +174,7 @@ class _Gate:
         self,
         name: str,
         figure: Figure,
-        cost: Callable[[Report], costs.Cost | None],
+        cost: Callable[[ReportData], costs.Cost | None],
         base_runs: Statistics,
         new_runs: Statistics,
         backend_ms: float,
@@ -197,14 +199,14 @@ class _Gate:
         return Verdict.SLOWER if new_ms > base_ms else Verdict.FASTER
 
 
-def _ranks(report: Report) -> list[_Rank]:
-    by_number: dict[int | None, list[Report]] = {}
+def _ranks(report: ReportData) -> list[_Rank]:
+    by_number: dict[int | None, list[ReportData]] = {}
     for process in report.ranks.values() or [report]:
         by_number.setdefault(process.rank, []).append(process)
     return [_Rank(number if len(by_number) > 1 else None, repeats) for number, repeats in by_number.items()]
 
 
-def _own(process: Report, like: RuntimeMeasurement) -> RuntimeMeasurement | None:
+def _own(process: ReportData, like: RuntimeMeasurement) -> RuntimeMeasurement | None:
     """One process's part of a merged timer, if it has a run."""
     timer = process.get(like.name)
     return timer if timer and timer.count and timer.backend == like.backend else None
@@ -218,7 +220,7 @@ def _slowest_runs(ranks: list[_Rank], like: RuntimeMeasurement) -> tuple[_Rank, 
 
 
 def _costliest(
-    ranks: list[_Rank], cost: Callable[[Report], costs.Cost | None]
+    ranks: list[_Rank], cost: Callable[[ReportData], costs.Cost | None]
 ) -> tuple[int | None, list[costs.Cost]]:
     found = [(number, own) for number, repeats in ranks if (own := list(filter(None, map(cost, repeats))))]
     return max(found, key=lambda item: median(each.ms for each in item[1]), default=(None, []))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from runtimemeasure.results import shares
 from runtimemeasure.results.measurement import RuntimeMeasurement
-from runtimemeasure.results.report import Report
+from runtimemeasure.results.report import ReportData
 from runtimemeasure.results.statistics import Statistics
 
 
@@ -34,7 +34,7 @@ def cost_per_step(timer: RuntimeMeasurement) -> Cost:
     return _cost(timer.per_step, 1 / timer.per_step.count, timer.count, timer.first_excess_ms)
 
 
-def cost_of_a_step(process: Report) -> Cost:
+def cost_of_a_step(process: ReportData) -> Cost:
     """The loop's wall time per step, less pauses. It includes untimed work, and work on a device."""
     steps = process.whole_steps if process.whole_steps.count else process.steps
     # The first step is not kept apart, so the slowest stands in for it.

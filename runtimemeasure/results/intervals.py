@@ -8,12 +8,14 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
+from runtimemeasure.labels import Path, Track
 from runtimemeasure.results.measurement import RuntimeMeasurement, pool
 from runtimemeasure.results.pooling import Parts, pool_fields, pool_timers
-from runtimemeasure.results.report import ReadOnly, Report, Span
+from runtimemeasure.results.report import ReadOnly, ReportData, Span
 from runtimemeasure.results.statistics import Statistics
-from runtimemeasure.results.timeline import NONE, Path, Timeline, Track
+from runtimemeasure.results.timeline import NONE, Timeline
 
 
 class _Phases(NamedTuple):
@@ -24,7 +26,7 @@ class _Phases(NamedTuple):
     outside_steps_ms: float
 
 
-def add_up(intervals: Sequence[Report]) -> Report:
+def add_up(intervals: Sequence[ReportData]) -> ReportData:
     """`intervals` are in order of time and share no run. What is not a sum is the last one's."""
     if len(intervals) == 1:
         return intervals[0]
@@ -54,7 +56,7 @@ def united(spans: Iterable[Span]) -> tuple[Span, ...]:
     return tuple(result)
 
 
-def _add_up_timer(intervals: Sequence[Report], parts: Parts) -> RuntimeMeasurement:
+def _add_up_timer(intervals: Sequence[ReportData], parts: Parts) -> RuntimeMeasurement:
     whole = pool(list(parts.values()))
     per_step = whole.per_step
     if per_step.count:
@@ -62,7 +64,7 @@ def _add_up_timer(intervals: Sequence[Report], parts: Parts) -> RuntimeMeasureme
         per_step = Statistics.merge([per_step, Statistics.zeros(missed)])
     # A run that was unfinished at the end of one interval is counted again in the next.
     last = parts.get(len(intervals) - 1, RuntimeMeasurement(whole.name))
-    return replace(whole, per_step=per_step, pending=last.pending, open=last.open)
+    return structs.replace(whole, per_step=per_step, pending=last.pending, open=last.open)
 
 
 def _followed_by(first: _Phases, then: _Phases) -> _Phases:

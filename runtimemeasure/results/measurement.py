@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from runtimemeasure.results.statistics import NO_VALUES, Statistics
 
@@ -61,8 +62,8 @@ class Lags(NamedTuple):
 NO_LAGS = Lags()
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
-class RuntimeMeasurement:
+# A report makes one for each path, and a frozen dataclass takes ten times as long to make.
+class RuntimeMeasurement(Struct, frozen=True, eq=False, gc=False):
     """A snapshot of one timer. Later runs do not change it."""
 
     name: str

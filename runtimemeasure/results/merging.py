@@ -7,25 +7,26 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+from msgspec import structs
+
 from runtimemeasure.errors import TimerError
 from runtimemeasure.results.measurement import RuntimeMeasurement, pool
 from runtimemeasure.results.origins import one_per_process
 from runtimemeasure.results.pooling import Parts, pool_fields, pool_timers
-from runtimemeasure.results.report import ReadOnly, Report
+from runtimemeasure.results.report import ReadOnly, ReportData
+from runtimemeasure.results.thinning import within_budget
 
 # Pooling passes over its parts many times, so it is given no more than stay in the processor's cache.
 _BATCH_SIZE = 128
 
 
-def merge(reports: Iterable[Report]) -> Report:
-    reports = list(reports)
-    if not all(isinstance(report, Report) for report in reports):
-        raise TimerError("Pass a list of reports to merge. Report.load(path) makes one from a file.")
-    if not reports:
+def merge(reports: Iterable[ReportData]) -> ReportData:
+    own_reports = list(within_budget(own for report in reports for own in _own_reports(report)))
+    if not own_reports:
         raise TimerError("There is nothing to merge. Pass at least one report.")
-    ranks = _by_rank(one_per_process(own for report in reports for own in report.ranks.values() or [report]))
+    ranks = _by_rank(one_per_process(own_reports))
     processes = list(ranks.values())
-    if len(processes) == 1 < len(reports):
+    if len(processes) == 1 < len(own_reports):
         return processes[0]
     by_name, tree = pool_timers(ranks, _pool_ranks)
     return replace(
@@ -45,7 +46,13 @@ def merge(reports: Iterable[Report]) -> Report:
     )
 
 
-def _by_rank(reports: list[Report]) -> dict[int, Report]:
+def _own_reports(report: object) -> Iterable[ReportData]:
+    if not isinstance(report, ReportData):
+        raise TimerError("Pass a list of reports to merge. Report.load(path) makes one from a file.")
+    return report.ranks.values() or [report]
+
+
+def _by_rank(reports: list[ReportData]) -> dict[int, ReportData]:
     """Key by rank; by process id where there is none or ranks repeat; by position where those do too."""
     by_rank = {report.pid if report.rank is None else report.rank: report for report in reports}
     by_pid = {report.pid: report for report in reports}
@@ -61,10 +68,10 @@ def _pool_ranks(parts: Parts) -> RuntimeMeasurement:
     while batch := dict(islice(items, _BATCH_SIZE)):
         batches.append(pool(list(batch.values())))
         totals += [(rank, part.runs.total_ms) for rank, part in batch.items() if part.runs.count]
-    return replace(pool(batches) if batches[1:] else batches[0], rank_totals=tuple(totals))
+    return structs.replace(pool(batches) if batches[1:] else batches[0], rank_totals=tuple(totals))
 
 
-def _describe_machines(reports: list[Report]) -> dict[str, Any]:
+def _describe_machines(reports: list[ReportData]) -> dict[str, Any]:
     """The first process's machine, with everyone's devices and drivers."""
     machine = dict(reports[0].machine)
     for key in ("devices", "drivers"):

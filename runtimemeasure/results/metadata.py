@@ -18,7 +18,7 @@ def checked_metadata(values: Mapping[str, Any]) -> dict[str, Any]:
     return {key: _checked(key, value) for key, value in values.items()}
 
 
-def plain_number(value: object) -> object:
+def _plain_number(value: object) -> object:
     """The `default` of `json.dumps`, for NumPy's scalars."""
     if isinstance(value, np.floating):
         return float(value)
@@ -29,7 +29,7 @@ def plain_number(value: object) -> object:
 
 def _checked(key: str, value: object) -> Any:
     try:
-        copy = json.loads(json.dumps(value, allow_nan=False, default=plain_number))
+        copy = json.loads(json.dumps(value, allow_nan=False, default=_plain_number))
         if _depth(copy) < MAX_DEPTH:
             return copy
     except RecursionError:

@@ -13,16 +13,16 @@ import numpy as np
 from runtimemeasure.errors import TimerError
 from runtimemeasure.results.intervals import add_up, united
 from runtimemeasure.results.measurement import RuntimeMeasurement
-from runtimemeasure.results.report import Report, Span
+from runtimemeasure.results.report import ReportData, Span
 from runtimemeasure.results.statistics import Statistics
 
 # A report's date is cut to the second, and is read a little after its figures.
 _DATE_SLACK_S = 2.0
 
 
-def one_per_process(reports: Iterable[Report]) -> list[Report]:
+def one_per_process(reports: Iterable[ReportData]) -> list[ReportData]:
     """Each process's intervals added up, with no run counted twice."""
-    by_id: dict[str, list[Report]] = {}
+    by_id: dict[str, list[ReportData]] = {}
     by_pid: dict[tuple[object, ...], list[_Dated]] = {}
     unknown = []
     for report in reports:
@@ -36,7 +36,7 @@ def one_per_process(reports: Iterable[Report]) -> list[Report]:
     return [*map(_whole_process, by_id.values()), *guessed, *unknown]
 
 
-def _whole_process(reports: list[Report]) -> Report:
+def _whole_process(reports: list[ReportData]) -> ReportData:
     if len(reports) == 1:
         return reports[0]
     whole = add_up(_without_repeats(reports))
@@ -45,10 +45,10 @@ def _whole_process(reports: list[Report]) -> Report:
     return whole if rank == whole.rank else replace(whole, rank=rank)
 
 
-def _without_repeats(reports: list[Report]) -> list[Report]:
+def _without_repeats(reports: list[ReportData]) -> list[ReportData]:
     """In order of time, less those whose time others cover."""
 
-    def earliest_then_fullest(report: Report) -> tuple[float, float, int]:
+    def earliest_then_fullest(report: ReportData) -> tuple[float, float, int]:
         start_s = report.spans[0].start_s if report.spans else math.inf
         return start_s, -_length_s(report.spans), -_runs(report)
 
@@ -71,7 +71,7 @@ def _length_s(spans: Iterable[Span]) -> float:
     return sum(span.end_s - span.start_s for span in spans)
 
 
-def _runs(report: Report) -> int:
+def _runs(report: ReportData) -> int:
     return sum(timer.count for timer in report.values())
 
 
@@ -79,12 +79,12 @@ def _runs(report: Report) -> int:
 
 
 class _Dated(NamedTuple):
-    report: Report
+    report: ReportData
     start_s: float
     end_s: float
 
 
-def _dated(report: Report) -> _Dated | None:
+def _dated(report: ReportData) -> _Dated | None:
     try:
         end_s = datetime.fromisoformat(report.machine.get("date", "")).timestamp()
     except ValueError:
@@ -92,7 +92,7 @@ def _dated(report: Report) -> _Dated | None:
     return _Dated(report, end_s - report.wall_ms / 1e3, end_s)
 
 
-def _guess_processes(reports: list[_Dated]) -> list[list[Report]]:
+def _guess_processes(reports: list[_Dated]) -> list[list[ReportData]]:
     """Of reports with one process id, those that follow each other without a gap are one process's."""
     longest_first = sorted(enumerate(reports), key=lambda item: -item[1].report.wall_ms)
     kept: dict[int, _Dated] = {}

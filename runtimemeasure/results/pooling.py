@@ -7,8 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from msgspec import structs
+
 from runtimemeasure.results.measurement import RuntimeMeasurement
-from runtimemeasure.results.report import Paced, ReadOnly, Report, SlowStep, Tree
+from runtimemeasure.results.report import Paced, ReadOnly, ReportData, SlowStep, Tree
 from runtimemeasure.results.statistics import Statistics
 
 SLOWEST_STEPS = 10
@@ -19,7 +21,7 @@ Parts = dict[int, RuntimeMeasurement]
 
 
 def pool_timers(
-    reports: Mapping[int, Report], combine: Callable[[Parts], RuntimeMeasurement]
+    reports: Mapping[int, ReportData], combine: Callable[[Parts], RuntimeMeasurement]
 ) -> tuple[ReadOnly[str, RuntimeMeasurement], Tree]:
     """The `by_name` and the `tree` of a report that holds all of `reports`."""
     comparable = _with_one_backend_per_name(reports)
@@ -33,7 +35,7 @@ def pool_timers(
     return ReadOnly(by_name), Tree.in_order(tree)
 
 
-def pool_fields(reports: Sequence[Report]) -> dict[str, Any]:
+def pool_fields(reports: Sequence[ReportData]) -> dict[str, Any]:
     """The other fields of a report that simply add up."""
     paces = [report.paced for report in reports if report.paced is not None]
     return {
@@ -50,7 +52,7 @@ def pool_fields(reports: Sequence[Report]) -> dict[str, Any]:
     }
 
 
-def _slowest_steps(reports: Sequence[Report]) -> tuple[SlowStep, ...]:
+def _slowest_steps(reports: Sequence[ReportData]) -> tuple[SlowStep, ...]:
     """A step that held up many ranks is listed once, as the slowest of them saw it."""
     by_index: dict[int, SlowStep] = {}
     for step in sorted((step for r in reports for step in r.slowest_steps), key=lambda step: -step.ms):
@@ -58,7 +60,7 @@ def _slowest_steps(reports: Sequence[Report]) -> tuple[SlowStep, ...]:
     return tuple(by_index.values())[:SLOWEST_STEPS]
 
 
-def _with_one_backend_per_name(reports: Mapping[int, Report]) -> dict[int, Report]:
+def _with_one_backend_per_name(reports: Mapping[int, ReportData]) -> dict[int, ReportData]:
     """Host and device times must not be pooled, so a name that reports time differently is split."""
     backends: dict[str, str] = {}
     result = {}
@@ -72,14 +74,16 @@ def _with_one_backend_per_name(reports: Mapping[int, Report]) -> dict[int, Repor
     return result
 
 
-def _rename(report: Report, renamed: dict[str, str]) -> Report:
+def _rename(report: ReportData, renamed: dict[str, str]) -> ReportData:
     def new(name: str) -> str:
         return renamed.get(name, name)
 
     return replace(
         report,
-        by_name={new(name): replace(m, name=new(name)) for name, m in report.items()},
-        tree=Tree((tuple(map(new, path)), replace(m, name=new(m.name))) for path, m in report.tree.items()),
+        by_name={new(name): structs.replace(m, name=new(name)) for name, m in report.items()},
+        tree=Tree(
+            (tuple(map(new, path)), structs.replace(m, name=new(m.name))) for path, m in report.tree.items()
+        ),
     )
 
 

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import math
-import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import ItemsView, Iterable, Iterator, Mapping, ValuesView
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from runtimemeasure.labels import Path
 from runtimemeasure.results.measurement import RuntimeMeasurement
 from runtimemeasure.results.statistics import NO_VALUES, Statistics
-from runtimemeasure.results.timeline import Path, Timeline
-
-if TYPE_CHECKING:
-    from runtimemeasure.results.findings import Finding
+from runtimemeasure.results.timeline import Timeline
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -36,6 +33,14 @@ class ReadOnly(Mapping[K, V]):
 
     def __repr__(self) -> str:
         return repr(self._items)
+
+    # The inherited views would call `__getitem__` for each item.
+
+    def items(self) -> ItemsView[K, V]:
+        return self._items.items()
+
+    def values(self) -> ValuesView[V]:
+        return self._items.values()
 
 
 class Tree(ReadOnly[Path, RuntimeMeasurement]):
@@ -102,11 +107,8 @@ class SlowStep(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Report(Mapping[str, RuntimeMeasurement]):
-    """A read-only mapping from each name to its measurement, with the call tree, steps and phases.
-
-    A name with a single call path is the same object here and in `tree`.
-    """
+class ReportData(Mapping[str, RuntimeMeasurement]):
+    """What a `Report` holds. A name with a single call path is the same object here and in `tree`."""
 
     by_name: Mapping[str, RuntimeMeasurement] = field(default_factory=ReadOnly)
     tree: Tree = field(default_factory=Tree)
@@ -128,7 +130,7 @@ class Report(Mapping[str, RuntimeMeasurement]):
     rank: int | None = None
     pid: int = 0
     timeline: Timeline | None = None
-    ranks: Mapping[int, Report] = field(default_factory=ReadOnly)
+    ranks: Mapping[int, ReportData] = field(default_factory=ReadOnly)
     # Shared by the reports of one manager in one process and by no others, even where process ids repeat.
     recorder_id: str | None = None
     # The time that the report covers, in order. Only a merge of intervals can have more than one.
@@ -155,6 +157,12 @@ class Report(Mapping[str, RuntimeMeasurement]):
     def __len__(self) -> int:
         return len(self.by_name)
 
+    def items(self) -> ItemsView[str, RuntimeMeasurement]:
+        return self.by_name.items()
+
+    def values(self) -> ValuesView[RuntimeMeasurement]:
+        return self.by_name.values()
+
     def __repr__(self) -> str:
         return f"<Report of {len(self)} timers over {self.wall_ms:.6g} ms>"
 
@@ -174,58 +182,3 @@ class Report(Mapping[str, RuntimeMeasurement]):
         for key, _, measurement in self.tree.in_families():
             sums[key] = sums.get(key, 0.0) + measurement.self_ms
         return sums
-
-    # The modules below build on Report, so each is imported at the call.
-
-    @property
-    def findings(self) -> tuple[Finding, ...]:
-        """What the figures show beyond doubt: at most five sentences, the costliest first."""
-        from runtimemeasure.results.findings import find
-
-        return find(self)
-
-    @staticmethod
-    def merge(reports: Iterable[Report]) -> Report:
-        """One report from several, merged by name and path.
-
-        Processes stand side by side. One process's intervals add up, and its later checkpoints replace
-        its earlier ones.
-        """
-        from runtimemeasure.results.merging import merge
-
-        return merge(reports)
-
-    @staticmethod
-    def load(path: str | os.PathLike[str]) -> Report:
-        """Read a report that was saved as `.json`."""
-        from runtimemeasure.formats.files import load
-
-        return load(path)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write `.json`, `.csv`, `.html`, `.txt` or `.trace.json`, atomically."""
-        from runtimemeasure.formats.files import save
-
-        save(self, path)
-
-    def to_rows(self) -> list[dict[str, Any]]:
-        """One flat dict per call path, for `pandas.DataFrame`."""
-        from runtimemeasure.formats.rows import to_rows
-
-        return to_rows(self)
-
-    def to_scalars(self) -> dict[str, float]:
-        """Finite floats with keys like `forward/attention/mean_ms`, for an experiment tracker."""
-        from runtimemeasure.formats.scalars import to_scalars
-
-        return to_scalars(self)
-
-    def __str__(self) -> str:
-        from runtimemeasure.formats.text import render
-
-        return render(self)
-
-    def _repr_html_(self) -> str:
-        from runtimemeasure.formats.notebook import render
-
-        return render(self)

@@ -9,9 +9,9 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
+from runtimemeasure.labels import Path
 from runtimemeasure.results.measurement import RuntimeMeasurement
-from runtimemeasure.results.report import Paced, Report, Tree
-from runtimemeasure.results.timeline import Path
+from runtimemeasure.results.report import Paced, ReportData, Tree
 
 K = TypeVar("K")
 
@@ -31,11 +31,11 @@ def sums(items: Iterable[tuple[K, float]]) -> dict[K, float]:
     return result
 
 
-def processes(report: Report) -> list[Report]:
+def processes(report: ReportData) -> list[ReportData]:
     return list(report.ranks.values()) or [report]
 
 
-def process_name(report: Report, key: int) -> str:
+def process_name(report: ReportData, key: int) -> str:
     return f"rank {key}" if report.ranks[key].rank == key else f"process {key}"
 
 
@@ -60,7 +60,7 @@ def outermost_ms(tree: Tree, times_ms: Mapping[Path, float]) -> dict[str, float]
 class Shares:
     """A report's times and its wall time, over the same runs: without warm-up, and with unmeasured steps."""
 
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: ReportData) -> None:
         self._tree = report.tree
         self._longest_ms = report.wall_ms
         # Summed over processes, as the timers are.
@@ -116,7 +116,7 @@ class Shares:
         return result
 
 
-def _steady_wall_ms(process: Report) -> float:
+def _steady_wall_ms(process: ReportData) -> float:
     """The wall time less the warm-up, be it of steps or of runs."""
     tree = process.tree
     warmups = {path: m for path, m in tree.items() if m.warmup_count or m.unsteady_ms < 0}
@@ -138,7 +138,7 @@ def _warmup_ms(m: RuntimeMeasurement) -> float:
     return inside_ms + m.first_ms + others_ms
 
 
-def paced(report: Report) -> Paced:
+def paced(report: ReportData) -> Paced:
     """The loop's finished steps in all processes. A file of version 1 has only the host's view of them."""
     return Paced.add(
         own.paced or Paced(own.loop_steps, own.loop_ms, own.outside_steps_ms)
@@ -147,13 +147,13 @@ def paced(report: Report) -> Paced:
     )
 
 
-def loop_step_ms(report: Report) -> float:
+def loop_step_ms(report: ReportData) -> float:
     """The loop's wall time per step, device work included; the mean over all processes' steps."""
     loop = paced(report)
     return divide(loop.ms, loop.steps)
 
 
-def inside_step_ms(report: Report) -> float:
+def inside_step_ms(report: ReportData) -> float:
     """`loop_step_ms` less pauses and the time between steps."""
     loop = paced(report)
     return divide(loop.ms - loop.outside_ms, loop.steps)
@@ -163,7 +163,7 @@ def in_loop(measurement: RuntimeMeasurement) -> bool:
     return bool(measurement.per_step.count and any(measurement.in_steps))
 
 
-def step_times_ms(process: Report) -> dict[Path, float]:
+def step_times_ms(process: ReportData) -> dict[Path, float]:
     return {path: m.per_step.mean_ms for path, m in process.tree.items() if in_loop(m)}
 
 
@@ -171,19 +171,19 @@ def self_step_ms(measurement: RuntimeMeasurement) -> float:
     return measurement.in_steps.self_ms / measurement.per_step.count
 
 
-def family_step_ms(report: Report) -> dict[tuple[str, str], float]:
+def family_step_ms(report: ReportData) -> dict[tuple[str, str], float]:
     """Self time per step, by (family, backend)."""
     return _mean_over_steps(
         report, lambda own: sums((key, self_step_ms(m)) for key, _, m in own.tree.in_families() if in_loop(m))
     )
 
 
-def covered_step_ms(report: Report) -> dict[str, float]:
+def covered_step_ms(report: ReportData) -> dict[str, float]:
     """The time per step that each backend's timers account for."""
     return _mean_over_steps(report, lambda own: outermost_ms(own.tree, step_times_ms(own)))
 
 
-def _mean_over_steps(report: Report, per_step: Callable[[Report], dict[K, float]]) -> dict[K, float]:
+def _mean_over_steps(report: ReportData, per_step: Callable[[ReportData], dict[K, float]]) -> dict[K, float]:
     """Weigh each process by its steps, as `loop_step_ms` does, so that the parts add up to it."""
     steps = paced(report).steps
     weights = [(own, divide(paced(own).steps, steps)) for own in processes(report)]

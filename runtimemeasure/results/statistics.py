@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import operator
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
 
 from runtimemeasure.errors import TimerError
@@ -22,12 +26,11 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Histogram:
+class Histogram(Struct, frozen=True, eq=False, gc=False):
     """The occupied logarithmic bins, in rising order. Zeros have no bin."""
 
-    bins: NDArray[np.int32]
-    counts: Integers
+    bins: NDArray[np.signedinteger[Any]]
+    counts: NDArray[np.signedinteger[Any]]
 
     @classmethod
     def of(cls, values: Floats, others: Iterable[Histogram] = ()) -> Histogram:
@@ -45,8 +48,7 @@ class Histogram:
         return cls((occupied + lowest).astype(np.int32), counts[occupied].astype(np.int64))
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Statistics:
+class Statistics(Struct, frozen=True, eq=False, gc=False):
     """Count, sum, spread and percentiles of some durations. With none, all but the first two are NaN."""
 
     count: int = 0
@@ -54,7 +56,7 @@ class Statistics:
     min_ms: float = math.nan
     max_ms: float = math.nan
     squared_deviations: float = 0.0
-    # The values themselves up to EXACT_LIMIT of them, and a histogram beyond.
+    # The values themselves up to EXACT_LIMIT of them, and a histogram beyond that or once `binned`.
     distribution: Floats | Histogram | None = None
 
     @classmethod
@@ -68,10 +70,10 @@ class Statistics:
         """Summarise the first so many values, then the next, and so on, in one set of NumPy calls."""
         if not len(values):
             return [NO_VALUES] * len(counts)
-        sizes = np.array([count for count in counts if count])
-        firsts = sizes.cumsum() - sizes
+        sizes = [count for count in counts if count]
+        firsts = np.array([0, *itertools.accumulate(sizes[:-1])])
         totals = np.add.reduceat(values, firsts)
-        deviations = (totals / sizes).repeat(sizes)
+        deviations = np.array(list(map(operator.truediv, totals.tolist(), sizes))).repeat(sizes)
         np.square(np.subtract(values, deviations, out=deviations), out=deviations)
         figures = zip(
             totals.tolist(),
@@ -80,7 +82,12 @@ class Statistics:
             np.add.reduceat(deviations, firsts).tolist(),
             strict=True,
         )
-        exact = values[(sizes <= EXACT_LIMIT).repeat(sizes)] if sizes.min() <= EXACT_LIMIT else np.zeros(0)
+        # Each result keeps this alive, so it is a copy, and without the values that are binned.
+        if max(sizes) <= EXACT_LIMIT:
+            exact = deviations  # Its pages are at hand.
+            exact[:] = values
+        else:
+            exact = values[np.less_equal(sizes, EXACT_LIMIT).repeat(sizes)] if len(sizes) > 1 else values[:0]
         exact.flags.writeable = False
         results, read, kept = [], 0, 0
         for count in counts:
@@ -117,8 +124,21 @@ class Statistics:
             min([part.min_ms for part in parts]),
             max([part.max_ms for part in parts]),
             sum([p.squared_deviations + p.count * (p.total_ms / p.count - mean) ** 2 for p in parts]),
-            values if count <= EXACT_LIMIT else Histogram.of(values, histograms),
+            values if len(values) == count <= EXACT_LIMIT else Histogram.of(values, histograms),
         )
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether it has each value, so that its percentiles are NumPy's."""
+        return not isinstance(self.distribution, Histogram)
+
+    def binned(self) -> Statistics:
+        if not isinstance(self.distribution, np.ndarray):
+            return self
+        histogram = Histogram.of(self.distribution)
+        if abs(histogram.bins).max(initial=0) < 1 << 15:  # A third of the room.
+            histogram = Histogram(histogram.bins.astype(np.int16), histogram.counts.astype(np.int16))
+        return replace(self, distribution=histogram)
 
     @property
     def mean_ms(self) -> float:
@@ -142,9 +162,12 @@ class Statistics:
         if p in (0, 100):
             return self.max_ms if p else self.min_ms
         position = (self.count - 1) * (p / 100)
-        values, counts = self.weighted_values()
         ranks = (math.floor(position), math.ceil(position))
-        below, above = values[counts.cumsum().searchsorted(ranks, side="right")].tolist()
+        if isinstance(self.distribution, np.ndarray):
+            below, above = np.sort(self.distribution).take(ranks).tolist()
+        else:
+            values, counts = self.weighted_values()
+            below, above = values[counts.cumsum().searchsorted(ranks, side="right")].tolist()
         return float(below + (above - below) * (position - ranks[0]))
 
     def weighted_values(self) -> tuple[Floats, Integers]:
@@ -154,8 +177,8 @@ class Statistics:
             middles = (BIN_RATIO ** (distribution.bins + 0.5)).clip(self.min_ms, self.max_ms)
             zeros = self.count - distribution.counts.sum()
             if not zeros:
-                return middles, distribution.counts
-            return np.append(0.0, middles), np.append(zeros, distribution.counts)
+                return middles, distribution.counts.astype(np.int64)
+            return np.append(0.0, middles), np.append(zeros, distribution.counts).astype(np.int64)
         return np.sort([] if distribution is None else distribution), np.ones(self.count, np.int64)
 
     def __repr__(self) -> str:
@@ -194,7 +217,7 @@ def _values_fit(statistics: Sequence[Statistics], arrays: Sequence[Floats]) -> b
 
 def _histogram_fits(s: Statistics, histogram: Histogram) -> bool:
     bins, counts = histogram.bins, histogram.counts
-    if s.count <= EXACT_LIMIT or len(bins) != len(counts):
+    if not s.count or len(bins) != len(counts):
         return False
     if not len(bins) or not s.max_ms:
         return not len(bins) and not s.max_ms

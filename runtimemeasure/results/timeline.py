@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-Path = tuple[str, ...]
+from runtimemeasure.labels import Path, Track
 
 # The `path` of a slice that is a time step, and the `step` of a run outside any.
 NONE = -1
@@ -16,13 +15,6 @@ NONE = -1
 SLICE = np.dtype(
     [("path", "<i4"), ("track", "<i4"), ("step", "<i8"), ("start_ms", "<f8"), ("duration_ms", "<f8")]
 )
-
-
-class Track(NamedTuple):
-    """A thread, task, queue or stream."""
-
-    name: str
-    backend: str
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -16,7 +16,7 @@ from runtimemeasure.backends.cuda.contexts import Context, Event
 from runtimemeasure.backends.cuda.driver import IS_CAPTURING, CudaError, call, make, sparing_captures
 from runtimemeasure.backends.cuda.streams import PER_THREAD
 from runtimemeasure.errors import TimerError
-from runtimemeasure.results.timeline import Track
+from runtimemeasure.labels import Track
 
 _DEFAULT_STREAM_IN_CAPTURE = 906
 _STREAM_FLAGS = driver.Function("cuStreamGetFlags", 2)

@@ -10,12 +10,12 @@ from runtimemeasure.results.findings.pace import pace
 from runtimemeasure.results.findings.slow_rank import slow_rank
 from runtimemeasure.results.findings.slow_step import slow_step
 from runtimemeasure.results.findings.untimed import untimed
-from runtimemeasure.results.report import Report
+from runtimemeasure.results.report import ReportData
 
 __all__ = ["Finding", "find"]
 
 
-def find(report: Report) -> tuple[Finding, ...]:
+def find(report: ReportData) -> tuple[Finding, ...]:
     """At most one from each rule, the costliest first."""
     found = filter(None, (rule(report) for rule in (pace, slow_step, slow_rank, untimed, first_run)))
     # A merge renames a timer that ranks have on different backends.

@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from runtimemeasure.results.report import Report
+from runtimemeasure.labels import Path
+from runtimemeasure.results.report import ReportData
 from runtimemeasure.results.shares import process_name
-from runtimemeasure.results.timeline import Path
 
 Kind = Literal["host_bound", "device_bound", "slow_step", "slow_rank", "untimed", "first_run"]
 
@@ -37,7 +37,7 @@ def innermost(paths: Collection[Path]) -> list[Path]:
     return [path for path in paths if path not in parents]
 
 
-def in_each_process(report: Report, rule: Callable[[Report], Finding | None]) -> list[Finding]:
+def in_each_process(report: ReportData, rule: Callable[[ReportData], Finding | None]) -> list[Finding]:
     """A rule's findings, the costliest first. In a merged report each says whose it is."""
     if not report.ranks:
         return list(filter(None, [rule(report)]))
@@ -49,7 +49,7 @@ def in_each_process(report: Report, rule: Callable[[Report], Finding | None]) ->
     return sorted(found, key=lambda each: -each.cost_ms)
 
 
-def typical(report: Report, found: list[Finding]) -> Finding:
+def typical(report: ReportData, found: list[Finding]) -> Finding:
     """The middle one of `in_each_process`, speaking for them all."""
     middle = found[len(found) // 2]
     if len(found) == 1:

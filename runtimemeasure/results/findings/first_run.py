@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from runtimemeasure.labels import Path
 from runtimemeasure.results.findings.finding import LEAST_MS, Finding, in_each_process, innermost, named
 from runtimemeasure.results.measurement import RuntimeMeasurement
-from runtimemeasure.results.report import Report
+from runtimemeasure.results.report import ReportData
 from runtimemeasure.results.shares import HOST
-from runtimemeasure.results.timeline import Path
 from runtimemeasure.results.units import bare_duration
 
 _FACTOR = 5
@@ -14,11 +14,11 @@ _LEAST_RUNS = 3
 _LEAST_SHARE = 0.02
 
 
-def first_run(report: Report) -> Finding | None:
+def first_run(report: ReportData) -> Finding | None:
     return next(iter(in_each_process(report, _in_process)), None)
 
 
-def slow_first_runs(process: Report) -> dict[Path, float]:
+def slow_first_runs(process: ReportData) -> dict[Path, float]:
     """By how much each exceeds its median."""
     least_ms = max(LEAST_MS, _LEAST_SHARE * process.wall_ms)
     return {path: m.first_excess_ms for path, m in process.tree.items() if _stands_out(m, least_ms)}
@@ -35,7 +35,7 @@ def _stands_out(m: RuntimeMeasurement, least_ms: float) -> bool:
     return m.first_ms > _FACTOR * m.median_ms and m.first_ms > 2 * second_slowest_ms
 
 
-def _in_process(process: Report) -> Finding | None:
+def _in_process(process: ReportData) -> Finding | None:
     if not (slow := slow_first_runs(process)):
         return None
     most_ms = max(slow.values())

@@ -11,13 +11,13 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from runtimemeasure.labels import Path
 from runtimemeasure.results import shares
 from runtimemeasure.results.communication import COMMUNICATION
 from runtimemeasure.results.findings.finding import LEAST_STEPS, Finding, in_each_process, named, typical
 from runtimemeasure.results.measurement import RuntimeMeasurement
-from runtimemeasure.results.report import Report, Tree
+from runtimemeasure.results.report import ReportData, Tree
 from runtimemeasure.results.shares import HOST
-from runtimemeasure.results.timeline import Path
 from runtimemeasure.results.units import bare_duration, percent
 
 # The shares of the time from which a device counts as full, and up to which it counts as starved.
@@ -45,7 +45,7 @@ class _Stretch(NamedTuple):
     path: Path | None = None
 
 
-def pace(report: Report) -> Finding | None:
+def pace(report: ReportData) -> Finding | None:
     """Of several processes, the verdict of most of those that use a device, if none has the opposite."""
     found = in_each_process(report, _in_process)
     users = sum(any(m.backend != HOST for m in own.values()) for own in shares.processes(report))
@@ -53,7 +53,7 @@ def pace(report: Report) -> Finding | None:
     return typical(report, found) if agree else None
 
 
-def _in_process(process: Report) -> Finding | None:
+def _in_process(process: ReportData) -> Finding | None:
     if all(m.backend == HOST for m in process.values()):
         return None
     if shares.paced(process).steps >= LEAST_STEPS:
@@ -69,7 +69,7 @@ def _in_process(process: Report) -> Finding | None:
     return _by_lags(process, stretch) or _in_the_main_timer(process, stretch)
 
 
-def _loop(process: Report) -> tuple[_Stretch, float]:
+def _loop(process: ReportData) -> tuple[_Stretch, float]:
     """The measured steps and their busy time. One stall, such as a cold start, must not decide for all."""
     whole, tree = process.whole_steps, process.tree
     steps = whole.count or shares.paced(process).steps
@@ -86,12 +86,12 @@ def _loop(process: Report) -> tuple[_Stretch, float]:
     return _Stretch(f"the steps' time without step {stall.index}", ms - stall.ms, times_ms), busy_ms
 
 
-def _first_runs_ms(process: Report) -> float:
+def _first_runs_ms(process: ReportData) -> float:
     first_ms = {path: m.first_excess_ms for path, m in process.tree.items()}
     return max(shares.outermost_ms(process.tree, first_ms).values(), default=0.0)
 
 
-def _in_the_main_timer(process: Report, whole: _Stretch) -> Finding | None:
+def _in_the_main_timer(process: ReportData, whole: _Stretch) -> Finding | None:
     """With no steps to say where the loop is: the outermost timer that has most of the timed time."""
     tree = process.tree
     roots = {path: ms for path, ms in whole.times_ms.items() if not path[1:] and not tree[path].automatic}
@@ -111,7 +111,7 @@ def _in_the_main_timer(process: Report, whole: _Stretch) -> Finding | None:
     return found if found and (found.kind == "host_bound" or is_waited_for) else None
 
 
-def _by_busy_time(process: Report, stretch: _Stretch, busy_ms: float) -> Finding | None:
+def _by_busy_time(process: ReportData, stretch: _Stretch, busy_ms: float) -> Finding | None:
     if not stretch.ms > 0:
         return None
     busy_ms = min(busy_ms, stretch.ms)
@@ -132,7 +132,7 @@ def _by_busy_time(process: Report, stretch: _Stretch, busy_ms: float) -> Finding
     return Finding("host_bound", _longest(idle_ms) or stretch.path, text, stretch.ms - busy_ms)
 
 
-def _by_lags(process: Report, stretch: _Stretch) -> Finding | None:
+def _by_lags(process: ReportData, stretch: _Stretch) -> Finding | None:
     tree = process.tree
     on_devices = {path: ms for path, ms in stretch.times_ms.items() if tree[path].backend != HOST}
     covered_ms = max(shares.outermost_ms(tree, on_devices).values(), default=0.0)

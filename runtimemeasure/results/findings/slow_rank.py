@@ -7,13 +7,13 @@ import re
 from statistics import median
 from typing import NamedTuple
 
+from runtimemeasure.labels import Path
 from runtimemeasure.results import shares
 from runtimemeasure.results.communication import COMMUNICATION, waiting_share
 from runtimemeasure.results.findings.finding import LEAST_MS, Finding, innermost, named
 from runtimemeasure.results.measurement import RuntimeMeasurement
-from runtimemeasure.results.report import Report
+from runtimemeasure.results.report import ReportData
 from runtimemeasure.results.shares import HOST
-from runtimemeasure.results.timeline import Path
 from runtimemeasure.results.units import bare_duration, percent
 
 _FACTOR = 1.4
@@ -43,7 +43,7 @@ def is_waiting(m: RuntimeMeasurement) -> bool:
     return m.family == COMMUNICATION or (m.family is None and _WAITING.search(m.name) is not None)
 
 
-def slow_rank(report: Report) -> Finding | None:
+def slow_rank(report: ReportData) -> Finding | None:
     # Workers and repeated runs have no ranks, and do not wait for each other.
     ranks = {key: own for key, own in report.ranks.items() if own.rank == key}
     if len(ranks) < 2 or not (leads := _leads(report, ranks)):
@@ -66,7 +66,7 @@ def slow_rank(report: Report) -> Finding | None:
     return Finding("slow_rank", path, text + ".", lead.lost_ms)
 
 
-def _leads(report: Report, ranks: dict[int, Report]) -> dict[Path, _Lead]:
+def _leads(report: ReportData, ranks: dict[int, ReportData]) -> dict[Path, _Lead]:
     work = {rank: _work_ms(own) for rank, own in ranks.items()}
     loop_ms = max(shares.paced(own).ms for own in ranks.values())
     leads = {}
@@ -81,7 +81,7 @@ def _leads(report: Report, ranks: dict[int, Report]) -> dict[Path, _Lead]:
     return leads
 
 
-def _work_ms(process: Report) -> dict[Path, float]:
+def _work_ms(process: ReportData) -> dict[Path, float]:
     """Each path's time, less the waiting inside it."""
     work: dict[Path, float] = {}
     for path, m in process.tree.items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from runtimemeasure.labels import Path
 from runtimemeasure.results.findings.finding import (
     LEAST_MS,
     LEAST_STEPS,
@@ -12,9 +13,8 @@ from runtimemeasure.results.findings.finding import (
 )
 from runtimemeasure.results.findings.first_run import slow_first_runs
 from runtimemeasure.results.findings.slow_rank import is_waiting
-from runtimemeasure.results.report import Report, SlowStep
+from runtimemeasure.results.report import ReportData, SlowStep
 from runtimemeasure.results.shares import HOST, outermost_ms
-from runtimemeasure.results.timeline import Path
 from runtimemeasure.results.units import bare_duration
 
 _FACTOR = 3
@@ -23,7 +23,7 @@ _LEAST_SHARE = 0.02
 _ALWAYS_MS = 1000.0
 
 
-def slow_step(report: Report) -> Finding | None:
+def slow_step(report: ReportData) -> Finding | None:
     found = in_each_process(report, _in_process)
     # A stall on one rank holds up the others for as long, in their communication.
     alike = [each for each in found if each.cost_ms >= found[0].cost_ms / 2]
@@ -34,7 +34,7 @@ def slow_step(report: Report) -> Finding | None:
     return next(filter(is_a_cause, alike), alike[0] if alike else None)
 
 
-def _in_process(process: Report) -> Finding | None:
+def _in_process(process: ReportData) -> Finding | None:
     steps = process.whole_steps
     if steps.count < LEAST_STEPS:
         return None
@@ -59,7 +59,7 @@ def _in_process(process: Report) -> Finding | None:
     return Finding("slow_step", path, text + ".", sum(each.ms - usual_ms for each in (step, *alike)))
 
 
-def _holds_a_first_run(process: Report, step: SlowStep, usual_ms: float) -> bool:
+def _holds_a_first_run(process: ReportData, step: SlowStep, usual_ms: float) -> bool:
     """Then that is the finding."""
     return any(
         excess_ms > (step.ms - usual_ms) / 2 and step.times.get(path, 0.0) >= excess_ms
@@ -67,7 +67,7 @@ def _holds_a_first_run(process: Report, step: SlowStep, usual_ms: float) -> bool
     )
 
 
-def _cause(process: Report, step: SlowStep, excess_ms: float) -> tuple[Path | None, str]:
+def _cause(process: ReportData, step: SlowStep, excess_ms: float) -> tuple[Path | None, str]:
     tree = process.tree
     added = {
         path: ms - (tree[path].per_step.median_ms if tree[path].per_step.count else 0.0)

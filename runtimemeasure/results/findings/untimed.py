@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from runtimemeasure.labels import Path
 from runtimemeasure.results import shares
 from runtimemeasure.results.findings.finding import LEAST_MS, LEAST_STEPS, Finding, in_each_process, typical
-from runtimemeasure.results.report import Report
-from runtimemeasure.results.timeline import Path
+from runtimemeasure.results.report import ReportData
 from runtimemeasure.results.units import bare_duration, percent
 
 _OF_A_STEP = 0.4
@@ -18,26 +18,26 @@ _LEAST_STEP_MS = 0.1
 _AROUND_THE_LOOP_MS = 1000.0
 
 
-def untimed(report: Report) -> Finding | None:
+def untimed(report: ReportData) -> Finding | None:
     found = in_each_process(report, _in_process)
     # Not for a rank whose gap is its wait for another, nor for an idle worker.
     return typical(report, found) if len(found) > len(shares.processes(report)) / 2 else None
 
 
-def _in_process(process: Report) -> Finding | None:
+def _in_process(process: ReportData) -> Finding | None:
     if all(m.automatic for m in process.values()) or _has_unknown_time(process):
         return None
     return _in_the_loop(process) or _in_the_program(process)
 
 
-def _has_unknown_time(process: Report) -> bool:
+def _has_unknown_time(process: ReportData) -> bool:
     return any(
         (m.dropped or m.pending) and not any(up.count for up in process.tree.above(path))
         for path, m in process.tree.items()
     )
 
 
-def _in_the_loop(process: Report) -> Finding | None:
+def _in_the_loop(process: ReportData) -> Finding | None:
     steps, whole = shares.paced(process).steps, process.whole_steps
     if steps < LEAST_STEPS or not (times_ms := shares.step_times_ms(process)):
         return None
@@ -53,7 +53,7 @@ def _in_the_loop(process: Report) -> Finding | None:
     return Finding("untimed", None, text, gap_ms * steps)
 
 
-def _in_the_program(process: Report) -> Finding | None:
+def _in_the_program(process: ReportData) -> Finding | None:
     # A file of version 1 does not say what its sample of the steps stands for.
     is_unscaled = process.paced is None and process.steps.count < process.loop_steps
     if is_unscaled or any(m.open for m in process.values()):
@@ -70,13 +70,13 @@ def _in_the_program(process: Report) -> Finding | None:
     return Finding("untimed", None, text, gap_ms)
 
 
-def _stall_ms(process: Report) -> float:
+def _stall_ms(process: ReportData) -> float:
     """A single stall is a slow step, not a lack of timers."""
     steps = process.whole_steps
     return steps.max_ms - steps.median_ms if steps.count else 0.0
 
 
-def _most_covered_ms(process: Report, times_ms: Mapping[Path, float]) -> float:
+def _most_covered_ms(process: ReportData, times_ms: Mapping[Path, float]) -> float:
     """As if backends never overlapped, so that the rest is untimed for certain."""
 
     def longer_side_ms(path: Path) -> float:

@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from runtimemeasure import Report
+from runtimemeasure.labels import Track
 from runtimemeasure.results.measurement import RuntimeMeasurement, Sums, pool
-from runtimemeasure.results.report import ReadOnly, Report, Tree
+from runtimemeasure.results.report import ReadOnly, Tree
 from runtimemeasure.results.statistics import Statistics
-from runtimemeasure.results.timeline import NONE, SLICE, Timeline, Track
+from runtimemeasure.results.timeline import NONE, SLICE, Timeline
 
 AWKWARD_NAMES = (
     "<b>bold</b> &amp; [red]red[/red]",

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from runtimemeasure.core.scopes import Scope
-from runtimemeasure.integrations.torch_autograd import NO_TASK, current_pass, current_task
+from runtimemeasure.torch_hooks.autograd import NO_TASK, current_pass, current_task
 
 next_number: Callable[[], int] = torch._C._autograd._get_sequence_nr
 _DEEPEST = 8

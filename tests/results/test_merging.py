@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from reports import MACHINE, report_of, solver, timer
 
-from runtimemeasure import Report, TimerError
+from runtimemeasure import Report, RuntimeMeasurement, Statistics, TimerError
+from runtimemeasure.results import thinning
+from runtimemeasure.results.report import Tree
 
 
 def test_ranks_may_hold_different_names_or_none():
@@ -125,3 +127,26 @@ def test_a_merged_report_survives_pickling():
 def test_merging_nothing_is_an_error():
     with pytest.raises(TimerError, match="nothing to merge"):
         Report.merge([])
+
+
+def test_a_merge_past_its_budget_bins_the_later_ranks(monkeypatch, tmp_path):
+    monkeypatch.setattr(thinning, "MOST_VALUES", 1000)
+    durations = np.random.default_rng(0).lognormal(0, 0.5, (4, 200))
+    durations[3, :5] = 0
+
+    def reports():
+        for rank, own in enumerate(durations):
+            timers = {
+                name: RuntimeMeasurement(name, runs=Statistics.of(own)) for name in ("all", f"own {rank}")
+            }
+            yield Report(timers, Tree({(name,): m for name, m in timers.items()}), rank=rank)
+
+    Report.merge(reports()).save(tmp_path / "merged.json")
+    merged = Report.load(tmp_path / "merged.json")
+    assert [own["all"].runs.is_exact for own in merged.ranks.values()] == [True, True, False, False]
+    assert merged["own 0"].median_ms == np.median(durations[0])
+    for m, values in ((merged["all"], durations), (merged.ranks[3].tree["all"], durations[3])):
+        assert (m.count, m.min_ms, m.max_ms) == (values.size, values.min(), values.max())
+        assert (m.total_ms, m.std_ms) == pytest.approx((values.sum(), values.std()))
+        for p in (1, 10, 50, 95):
+            assert m.percentile_ms(p) == pytest.approx(np.percentile(values, p), rel=0.01)

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from cuda_tools import IS_FAKE, capture, captured_nodes, gate, new_stream, replay, spin
+from graphs import about, timed_graph
 from interleaving import ctrl_c, run_with_break_in
 from rigs import enabled_manager
 from subprocesses import run_python
@@ -17,16 +18,6 @@ from runtimemeasure import Stopwatch, TimerWarning
 @pytest.fixture
 def stream():
     return new_stream()
-
-
-def timed_graph(manager, stream, name="kernel", ms=0.02, **keywords):
-    with capture(stream) as graph, manager.cuda_timer(name, **keywords):
-        spin(ms)
-    return graph
-
-
-def about(ms):
-    return pytest.approx(ms, abs=0.005 + ms / 100)
 
 
 def test_every_replay_is_a_run(manager, stream):

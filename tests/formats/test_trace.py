@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from reports import AWKWARD_NAMES
 
 from runtimemeasure import Report, TimerError
-from runtimemeasure.results.timeline import NONE, SLICE, Timeline, Track
+from runtimemeasure.labels import Track
+from runtimemeasure.results.timeline import NONE, SLICE, Timeline
 
 HOST, DEVICE = 0, 1
 TRACKS = (Track("MainThread", "host"), Track("queue 0", "opencl"))

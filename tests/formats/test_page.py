@@ -17,13 +17,14 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
+from runtimemeasure import Report
 from runtimemeasure.errors import TimerError
 from runtimemeasure.escaping import printable
 from runtimemeasure.formats import charts
 from runtimemeasure.formats.breakdowns import Breakdowns
-from runtimemeasure.results.report import Report
+from runtimemeasure.labels import Track
 from runtimemeasure.results.statistics import Statistics
-from runtimemeasure.results.timeline import NONE, SLICE, Timeline, Track
+from runtimemeasure.results.timeline import NONE, SLICE, Timeline
 
 QUIET = ("--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run")
 DESKTOP, PHONE = 1280, 390

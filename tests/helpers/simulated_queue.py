@@ -4,7 +4,7 @@ import pytest
 
 from runtimemeasure.backends.clock import Clock
 from runtimemeasure.backends.registry import OPENCL
-from runtimemeasure.results.timeline import Track
+from runtimemeasure.labels import Track
 
 
 class SimulatedQueue(Clock):

@@ -6,7 +6,7 @@ import weakref
 
 import pytest
 from cuda_tools import IS_FAKE, capture, gate, new_stream, replay, spin
-from test_cuda_graphs import about, timed_graph
+from graphs import about, timed_graph
 
 from runtimemeasure import TimerWarning
 

@@ -13,7 +13,7 @@ import types
 import pytest
 from figures import near, spend
 from interleaving import thread
-from subprocesses import TESTS, run_python
+from subprocesses import ROOT, run_python
 
 from runtimemeasure import RuntimeMeasurementsManager as Manager
 from runtimemeasure import TimerWarning
@@ -273,7 +273,7 @@ def kernel():
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         patch.setenv("IPYTHONDIR", folder)
         process = KernelManager(transport="ipc", ip=f"{folder}/socket", connection_file=f"{folder}/kernel")
-        process.start_kernel(cwd=TESTS.parent)
+        process.start_kernel(cwd=ROOT)
         client = process.client()
         try:
             client.start_channels()

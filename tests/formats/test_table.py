@@ -8,19 +8,18 @@ import subprocess
 import sys
 import unicodedata
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reports import AWKWARD_NAMES, report_of, solver, timer
+from subprocesses import HELPERS
 
-from runtimemeasure import TimerError
+from runtimemeasure import Report, TimerError
 from runtimemeasure.formats.text import print_measurement, print_report, render
 from runtimemeasure.formats.views import View
 from runtimemeasure.results import units
-from runtimemeasure.results.report import Report
 
 MS_PER = {"s": 1e3, "ms": 1.0, "us": 1e-3, "ns": 1e-6}
 
@@ -469,7 +468,7 @@ def print_at_exit(stdout):
     )
     environment = os.environ | {"COLUMNS": "130", "FORCE_COLOR": "1", "TERM": "xterm"}
     command = [sys.executable, "-c", program]
-    return subprocess.Popen(command, stdout=stdout, env=environment, cwd=Path(__file__).parent, text=True)
+    return subprocess.Popen(command, stdout=stdout, env=environment, cwd=HELPERS, text=True)
 
 
 def test_a_pipe_gets_plain_80_column_text_at_exit_whatever_the_environment_says():

@@ -13,7 +13,7 @@ from torch_tools import BACKEND, DEVICE, GPU, rows_of, table_of, timer, torch
 from runtimemeasure.pytorch import watch
 
 pytestmark = pytest.mark.filterwarnings("ignore", "error::runtimemeasure.TimerWarning")
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 def encoder():

@@ -15,10 +15,10 @@ from torch import nn
 
 from runtimemeasure.backends.registry import CUDA, HOST
 from runtimemeasure.core.scopes import Scope
-from runtimemeasure.integrations.torch_autograd import NO_TASK, current_task
-from runtimemeasure.integrations.torch_backward import Call, Forward, on_device, open_calls, tensors_in
-from runtimemeasure.integrations.torch_notice import note
 from runtimemeasure.manager import RuntimeMeasurementsManager
+from runtimemeasure.torch_hooks.autograd import NO_TASK, current_task
+from runtimemeasure.torch_hooks.backward import Call, Forward, on_device, open_calls, tensors_in
+from runtimemeasure.torch_hooks.notice import note
 
 SLOT = "_compiled_call_impl"
 

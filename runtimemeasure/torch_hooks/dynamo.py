@@ -31,10 +31,10 @@ from runtimemeasure.core import decorating
 from runtimemeasure.core.blocks import Block
 from runtimemeasure.core.scopes import Scope, make_way_for
 from runtimemeasure.core.timers import Timers
-from runtimemeasure.integrations.torch_backward import Call
-from runtimemeasure.integrations.torch_modules import TimedCall, timers_of
-from runtimemeasure.integrations.torch_notice import note
 from runtimemeasure.manager import RuntimeMeasurementsManager, _private_manager
+from runtimemeasure.torch_hooks.backward import Call
+from runtimemeasure.torch_hooks.modules import TimedCall, timers_of
+from runtimemeasure.torch_hooks.notice import note
 
 _SCOPES = {"regular_timer", "cl_timer", "cuda_timer"}
 _TIMER_CALLS = {name for name in vars(Timers) if name[0] != "_"}

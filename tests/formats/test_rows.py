@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from reports import AWKWARD_NAMES, report_of, solver, timer
 
+from runtimemeasure import Report
 from runtimemeasure.formats.text import render
-from runtimemeasure.results.report import Report
 
 
 @pytest.fixture

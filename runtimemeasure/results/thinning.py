@@ -1,0 +1,56 @@
+"""Keeping a merge of many reports small. Past a budget, they hold histograms in place of single values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import TypeVar
+
+from msgspec import structs
+
+from runtimemeasure.results.report import ReadOnly, ReportData, Tree
+from runtimemeasure.results.statistics import Statistics
+
+R = TypeVar("R", bound=ReportData)
+
+# 80 MB.
+MOST_VALUES = 10_000_000
+# So few take less room than their histogram.
+_FEW = 64
+
+
+def values_in(report: ReportData) -> int:
+    """How many single values a histogram could replace."""
+    timers = {*report.values(), *report.tree.values()}
+    return sum([each.count for m in timers for each in (m.runs, m.per_step) if _is_bulky(each)])
+
+
+def within_budget(reports: Iterable[R]) -> Iterator[R]:
+    """Each is thinned before the next is asked for, so a generator never has many whole at once."""
+    values = 0
+    for report in reports:
+        values += values_in(report)
+        yield thinned(report) if values > MOST_VALUES else report
+
+
+def thinned(report: R) -> R:
+    thin = {
+        m: structs.replace(m, runs=_binned(m.runs), per_step=_binned(m.per_step))
+        for m in {*report.values(), *report.tree.values()}
+        if _is_bulky(m.runs) or _is_bulky(m.per_step)
+    }
+    if not thin:
+        return report
+    return replace(
+        report,
+        by_name=ReadOnly((name, thin.get(m, m)) for name, m in report.items()),
+        tree=Tree((path, thin.get(m, m)) for path, m in report.tree.items()),
+    )
+
+
+def _is_bulky(statistics: Statistics) -> bool:
+    return statistics.count > _FEW and statistics.is_exact
+
+
+def _binned(statistics: Statistics) -> Statistics:
+    return statistics.binned() if _is_bulky(statistics) else statistics

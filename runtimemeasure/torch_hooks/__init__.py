@@ -1,0 +1,1 @@
+"""Timers in PyTorch: its modules, its backward pass and its compiler."""
