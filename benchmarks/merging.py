@@ -1,10 +1,11 @@
 """Time and memory to merge the reports of many ranks, and the bytes that each rank sends."""
 
-import gc
 import pickle
+import resource
+import subprocess
+import sys
 import tempfile
 import time
-import tracemalloc
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,43 +25,32 @@ def generate(runs: int) -> Report:
     tree = {}
     for index in range(NAMES):
         name, stage = f"timer {index}", f"timer {index - index % 20}"
-        durations = random.lognormal(random.uniform(-4, 2), 0.1, runs)
+        durations = random.lognormal(random.uniform(-4, 2), random.uniform(0.02, 0.5), runs)
         tree[(name,) if name == stage else (stage, name)] = RuntimeMeasurement(
             name, runs=Statistics.of(durations), per_step=Statistics.of(durations), calls=runs
         )
     return Report(ReadOnly((timer.name, timer) for timer in tree.values()), Tree(tree))
 
 
-def measure_merge(ranks: int, runs: int) -> None:
-    sent = pickle.dumps(generate(runs))
-    # Each rank gets objects of its own, as after a gather. Only their arrays are shared, so that
-    # the benchmark runs on a small machine.
-    arrays: list[pickle.PickleBuffer] = []
-    skeleton = pickle.dumps(pickle.loads(sent), protocol=5, buffer_callback=arrays.append)
-    reports = [replace(pickle.loads(skeleton, buffers=arrays), rank=rank) for rank in range(ranks)]
-
+def merge_here(ranks: int, runs: int) -> None:
+    """Each rank's report arrives as objects of its own, as from a file."""
+    sent, before_mb = pickle.dumps(generate(runs)), peak_mb()
     start = time.perf_counter()
-    merged = Report.merge(reports)
+    merged = Report.merge(replace(pickle.loads(sent), rank=rank) for rank in range(ranks))
     seconds = time.perf_counter() - start
     assert all(timer.count == ranks * runs for timer in merged.values())
+    print(f"{ranks:>7,} {runs:>7,} {seconds:>8.1f} {peak_mb() - before_mb:>9,.0f} {len(sent):>13,}")
 
-    tracemalloc.start()
-    received = pickle.loads(sent)
-    gc.collect()
-    received_mb = tracemalloc.get_traced_memory()[0] * ranks / 1e6
-    del received
-    tracemalloc.reset_peak()
-    Report.merge(reports)
-    merge_mb = tracemalloc.get_traced_memory()[1] / 1e6
-    tracemalloc.stop()
-    print(f"{ranks:>7,} {runs:>7,} {seconds:>8.2f} {merge_mb:>9.0f} {received_mb:>11,.0f} {len(sent):>13,}")
+
+def peak_mb() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
 
 def measure_load(ranks: int, runs: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         generate(runs).save(path := Path(folder, "rank.json"))
         start = time.perf_counter()
-        Report.merge([Report.load(path) for _ in range(ranks)])
+        Report.merge(Report.load(path) for _ in range(ranks))
         seconds = time.perf_counter() - start
         size = path.stat().st_size
     print(f"Loading and merging {ranks:,} files of {size:,} bytes ({runs} runs a name): {seconds:.1f} s")
@@ -68,11 +58,12 @@ def measure_load(ranks: int, runs: int) -> None:
 
 def main() -> None:
     print(f"Merging reports of {NAMES} names")
-    print("  ranks    runs  merge s  merge MB  reports MB  bytes a rank")
+    print("  ranks    runs  seconds   peak MB  bytes a rank")
     for ranks, runs in CASES:
-        measure_merge(ranks, runs)
+        # A process's peak never falls, so each case has its own.
+        subprocess.run([sys.executable, "-m", "benchmarks.merging", str(ranks), str(runs)], check=True)
     measure_load(1024, 100)
 
 
 if __name__ == "__main__":
-    main()
+    merge_here(*map(int, sys.argv[1:]))

@@ -2,11 +2,13 @@
 
 import contextlib
 import io
+import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+import runtimemeasure
 from benchmarks.harness import enabled_manager, seconds, target
 from runtimemeasure import Report, TimerError
 
@@ -27,6 +29,8 @@ def reads(manager, folder):
         "get_timing": lambda: manager.get_timing("timer 0"),
         "report": manager.report,
         "print_all": lambda: manager.print_all(file=io.StringIO()),
+        "findings": lambda: report.findings,
+        "to_scalars": report.to_scalars,
         "to_rows": report.to_rows,
         "notebook": report._repr_html_,
         **{
@@ -42,9 +46,16 @@ def reads(manager, folder):
     return timings
 
 
-def import_ms(module):
-    code = f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
-    return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(5)) * 1e3
+def import_ms(then="pass"):
+    """From a bare interpreter with its bytecode cached, so that no start-up file has imported anything."""
+    code = (
+        f"import time; t = time.perf_counter(); import runtimemeasure; {then}; print(time.perf_counter() - t)"
+    )
+    with tempfile.TemporaryDirectory() as cache:
+        command = [sys.executable, "-S", "-X", f"pycache_prefix={cache}", "-c", f"import os; {code}"]
+        paths = [str(Path(runtimemeasure.__file__).parents[1]), *sys.path]
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths), "PYTHONDONTWRITEBYTECODE": ""}
+        return min(float(subprocess.check_output(command, env=environment)) for _ in range(8)) * 1e3
 
 
 def main():
@@ -60,4 +71,6 @@ def main():
         for runs in (10**6, 10**7):
             report = filled(9, runs // 10, timeline=True).report()
             target(f"s to save the trace of {runs:,} runs", seconds(report.save, folder / "r.trace.json"), 5)
-    print(f"  import: {import_ms('runtimemeasure'):.0f} ms, of which NumPy {import_ms('numpy'):.0f} ms")
+    target("ms for the import", import_ms(), 25)
+    enabling_ms = import_ms("runtimemeasure.manager.enable()")
+    print(f"       with the first enable(), which loads NumPy: {enabling_ms:.0f}")

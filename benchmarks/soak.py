@@ -1,4 +1,4 @@
-"""Mixed timers, threads, tasks, steps, reads and Ctrl-C for a long time: is memory flat, is every run there?
+"""Every feature at once, with threads, tasks and Ctrl-C, for a long time: is memory flat, is every run there?
 
 Usage: python -m benchmarks.soak [--minutes 10]. Linux only; exits with 1 if a check fails.
 """
@@ -15,11 +15,13 @@ import time
 import warnings
 from collections import Counter
 
+import prometheus_client
 import pyopencl.array
 
 from benchmarks.memory import resident_mb
 from examples.opencl_device import profiling_queue
 from runtimemeasure import RuntimeMeasurementsManager, TimerWarning
+from runtimemeasure.prometheus import Collector
 
 SAMPLES = 20
 MOST_GROWTH_MB = 10
@@ -71,6 +73,30 @@ def cuda_work():
     return work
 
 
+def pytorch_work():
+    import torch
+
+    from runtimemeasure.pytorch import watch
+
+    torch.set_num_threads(1)
+    model, batch = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.ReLU()), torch.ones(4)
+    watch(model, manager=manager)
+    return lambda: model(batch).sum().backward()
+
+
+def live_figures():
+    """Return the call that scrapes, and what the intervals have counted."""
+    registry, heard = prometheus_client.CollectorRegistry(), Counter()
+    registry.register(Collector(manager))
+
+    def log(report):
+        heard.update(intervals=1, runs=report["host"].count if "host" in report else 0)
+        report.to_scalars()
+
+    manager.on_interval(log, steps=100, seconds=1)
+    return lambda: prometheus_client.generate_latest(registry), heard
+
+
 async def request():
     tried["task"] += 1
     with manager.regular_timer("task") as stage:
@@ -83,12 +109,13 @@ async def serve():
     await asyncio.gather(*(request() for _ in range(20)))
 
 
-def short_lived_threads_and_tasks(done):
+def short_lived_threads_and_tasks(done, scrape):
     while not done.wait(0.005):
         worker = threading.Thread(target=host_work, args=("thread",))
         worker.start()
         asyncio.run(serve())
         worker.join()
+        scrape()
 
 
 def frames(device_work):
@@ -130,7 +157,7 @@ def soak(seconds, device_work):
     for sample in range(1, SAMPLES + 1):
         while time.monotonic() < began + seconds * sample / SAMPLES:
             ctrl_c.run(frames, device_work)
-            ctrl_c.run(manager.report, timeout=0)
+            ctrl_c.run(lambda: manager.report(timeout=0).findings)
             manager.get_timing("opencl", timeout=1)  # Or the host would outrun the device.
         memory.append(resident_mb())
         runs = sum(list(started.values()))
@@ -142,24 +169,34 @@ def every_run_is_there():
     report, right = manager.report(timeout=5), True
     columns = "started", "tried", "counted", "dropped", "pending", "open"
     print(f"\n{'':12}", *(f"{column:>11}" for column in columns))
-    for name, timing in report.items():
+    for name in started:
+        timing = report[name]
         outcomes = timing.count, timing.dropped, timing.pending, timing.open
         # The devices are idle by now, so a run that is still pending would be so for ever.
         fits = started[name] <= sum(outcomes) <= tried[name] and not timing.pending
         counts = started[name], tried[name], *outcomes
         print(f"{name:12}", *(f"{count:11,}" for count in counts), "" if fits else "WRONG")
         right &= fits
-    return right and set(report) == set(started)
+    print(
+        "Also counted:", ", ".join(f"{name} {m.count:,}" for name, m in report.items() if name not in started)
+    )
+    return right
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=10)
     seconds = parser.parse_args().minutes * 60
-    device_work = [opencl_work(), *([cuda_work()] if importlib.util.find_spec("cupy") else [])]
+    manager.configure(kernels=True)
+    optional = {"cupy": cuda_work, "torch": pytorch_work}
+    device_work = [
+        opencl_work(),
+        *(make() for name, make in optional.items() if importlib.util.find_spec(name)),
+    ]
     warnings.simplefilter("ignore", TimerWarning)
     manager.enable()
-    background = threading.Thread(target=short_lived_threads_and_tasks, args=(done := threading.Event(),))
+    (scrape, heard), done = live_figures(), threading.Event()
+    background = threading.Thread(target=short_lived_threads_and_tasks, args=(done, scrape))
     background.start()
     try:
         memory = soak(seconds, device_work)
@@ -167,6 +204,7 @@ def main():
         done.set()
         background.join()
     right = every_run_is_there()
+    print(f"{heard['intervals']:,} intervals had {heard['runs']:,} of the runs of 'host'.")
     growth = memory[-1] - memory[SAMPLES // 10]
     print(f"\nMemory grew by {growth:.1f} MB after start-up; the limit is {MOST_GROWTH_MB} MB.")
     return 0 if right and growth < MOST_GROWTH_MB else 1

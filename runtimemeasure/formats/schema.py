@@ -338,6 +338,13 @@ class StoredReport(Stored, kw_only=True):
             "ranks": ReadOnly(fields["ranks"]),
         }
         report = ReportData(ReadOnly(by_name), **fields)
+        for timer in (*timers, *report.tree.values()):
+            if timer.rank_totals:
+                known = {rank for rank, _ in timer.rank_totals if rank in report.ranks}
+                _require(
+                    len(known) == len(timer.rank_totals),
+                    f"{timer.name!r} has a total of an unknown or repeated rank",
+                )
         _check_statistics(report)
         return report
 

@@ -46,7 +46,7 @@ def gather(make_report: Callable[[], Report], group: object, root: int) -> Repor
         ranks.gather(repr(error), root)  # The others are waiting for this rank.
         raise
     # The root holds all the parts at once, so each is thinned as if those before it were as large.
-    is_past_budget = (ranks.rank + 1) * thinning.values_in(report) > thinning.MOST_VALUES
+    is_past_budget = (ranks.rank + 1) * thinning.bulk_of(report) > thinning.BUDGET_BYTES
     parts = ranks.gather(thinning.thinned(report) if is_past_budget else report, root)
     return None if parts is None else _merge(parts)
 

@@ -127,18 +127,21 @@ class Statistics(Struct, frozen=True, eq=False, gc=False):
             values if len(values) == count <= EXACT_LIMIT else Histogram.of(values, histograms),
         )
 
-    @property
-    def is_exact(self) -> bool:
-        """Whether it has each value, so that its percentiles are NumPy's."""
-        return not isinstance(self.distribution, Histogram)
-
     def binned(self) -> Statistics:
-        if not isinstance(self.distribution, np.ndarray):
+        """With a histogram, in the narrowest integers that hold it."""
+        kept = self.distribution
+        if kept is None:
             return self
-        histogram = Histogram.of(self.distribution)
-        if abs(histogram.bins).max(initial=0) < 1 << 15:  # A third of the room.
-            histogram = Histogram(histogram.bins.astype(np.int16), histogram.counts.astype(np.int16))
-        return replace(self, distribution=histogram)
+        histogram = kept if isinstance(kept, Histogram) else Histogram.of(kept)
+        return replace(self, distribution=Histogram(_narrowed(histogram.bins), _narrowed(histogram.counts)))
+
+    @property
+    def nbytes(self) -> int:
+        """The room that its distribution takes."""
+        kept = self.distribution
+        if isinstance(kept, Histogram):
+            return kept.bins.nbytes + kept.counts.nbytes
+        return 0 if kept is None else kept.nbytes
 
     @property
     def mean_ms(self) -> float:
@@ -174,7 +177,7 @@ class Statistics(Struct, frozen=True, eq=False, gc=False):
         """The values in rising order, with how many runs each stands for."""
         distribution = self.distribution
         if isinstance(distribution, Histogram):
-            middles = (BIN_RATIO ** (distribution.bins + 0.5)).clip(self.min_ms, self.max_ms)
+            middles = (BIN_RATIO ** (distribution.bins.astype(float) + 0.5)).clip(self.min_ms, self.max_ms)
             zeros = self.count - distribution.counts.sum()
             if not zeros:
                 return middles, distribution.counts.astype(np.int64)
@@ -186,6 +189,10 @@ class Statistics(Struct, frozen=True, eq=False, gc=False):
 
 
 NO_VALUES = Statistics()
+
+
+def _narrowed(integers: NDArray[Any]) -> NDArray[Any]:
+    return integers.astype(np.min_scalar_type(-1 - int(abs(integers).max(initial=0))))
 
 
 def are_consistent(statistics: Sequence[Statistics]) -> bool:
@@ -227,6 +234,6 @@ def _histogram_fits(s: Statistics, histogram: Histogram) -> bool:
         (zeros == 0 if s.min_ms else zeros > 0)
         and counts.min() > 0
         and (bins[1:] > bins[:-1]).all()
-        and bins[0] > lowest - 2
-        and abs(bins[-1] - math.log(s.max_ms) * _BINS_PER_LOG) < 2
+        and int(bins[0]) > lowest - 2
+        and abs(int(bins[-1]) - math.log(s.max_ms) * _BINS_PER_LOG) < 2
     )

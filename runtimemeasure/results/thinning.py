@@ -13,24 +13,23 @@ from runtimemeasure.results.statistics import Statistics
 
 R = TypeVar("R", bound=ReportData)
 
-# 80 MB.
-MOST_VALUES = 10_000_000
-# So few take less room than their histogram.
-_FEW = 64
+BUDGET_BYTES = 80_000_000
+# A distribution of this size gains little from being binned.
+_SMALL_BYTES = 1200
 
 
-def values_in(report: ReportData) -> int:
-    """How many single values a histogram could replace."""
+def bulk_of(report: ReportData) -> int:
+    """The bytes of its distributions that could be smaller."""
     timers = {*report.values(), *report.tree.values()}
-    return sum([each.count for m in timers for each in (m.runs, m.per_step) if _is_bulky(each)])
+    return sum([each.nbytes for m in timers for each in (m.runs, m.per_step) if _is_bulky(each)])
 
 
 def within_budget(reports: Iterable[R]) -> Iterator[R]:
     """Each is thinned before the next is asked for, so a generator never has many whole at once."""
-    values = 0
+    bulk = 0
     for report in reports:
-        values += values_in(report)
-        yield thinned(report) if values > MOST_VALUES else report
+        bulk += bulk_of(report)
+        yield thinned(report) if bulk > BUDGET_BYTES else report
 
 
 def thinned(report: R) -> R:
@@ -49,7 +48,7 @@ def thinned(report: R) -> R:
 
 
 def _is_bulky(statistics: Statistics) -> bool:
-    return statistics.count > _FEW and statistics.is_exact
+    return statistics.nbytes > _SMALL_BYTES
 
 
 def _binned(statistics: Statistics) -> Statistics:

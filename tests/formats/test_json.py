@@ -265,6 +265,8 @@ FRAME, MANY, SLICES = ("timers", 0), ("timers", 2, "runs"), ("ranks", 0, "report
         (("tree", 1, "measurement", "backend"), "host", "unlike its timer"),
         (("loop_steps",), 0, "not its ranks' sum"),
         (("ranks", 1, "rank"), 0, "a rank twice"),
+        ((*FRAME, "rank_totals"), [{"rank": 7, "total_ms": 1}], "unknown or repeated rank"),
+        ((*FRAME, "rank_totals"), [{"rank": 0, "total_ms": 1}] * 2, "unknown or repeated rank"),
         (("ranks", 0, "report"), json.loads(VERSION_1.read_bytes()), "must be empty"),
         (("spans",), [{"start_s": 2, "end_s": 1}], "ends before it starts"),
         (("machine", "devices"), [[]], "at `machine.devices[0]`"),

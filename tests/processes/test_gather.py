@@ -41,9 +41,9 @@ def try_the_world():
     manager.report().save(f"own{rank}.json")
 
     from runtimemeasure.results import thinning
-    thinning.MOST_VALUES, bulky = 150, RuntimeMeasurementsManager.isolated()
+    thinning.BUDGET_BYTES, bulky = 2000, RuntimeMeasurementsManager.isolated()
     bulky.enable()
-    for ms in range(100):
+    for ms in range(200):
         bulky.add_sample("bulky", ms)
     if (report := bulky.gather()) is not None:
         report.save("bulky.json")
@@ -132,9 +132,11 @@ def test_only_the_root_gets_the_report_whatever_names_each_rank_has(job):
 
 def test_ranks_past_the_budget_give_histograms(job):
     report = Report.load(job.folder / "bulky.json")
-    assert [own["bulky"].runs.is_exact for own in report.ranks.values()] == [True, False, False][: job.ranks]
-    assert report["bulky"].total_ms == 4950 * job.ranks
-    assert report["bulky"].median_ms == pytest.approx(49.5, rel=0.01)
+    assert [own["bulky"].median_ms == 99.5 for own in report.ranks.values()] == [True, False, False][
+        : job.ranks
+    ]
+    assert report["bulky"].total_ms == 19_900 * job.ranks
+    assert report["bulky"].median_ms == pytest.approx(99.5, rel=0.01)
 
 
 def test_gathering_and_merging_files_give_the_same_report(job):

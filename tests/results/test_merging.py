@@ -130,7 +130,7 @@ def test_merging_nothing_is_an_error():
 
 
 def test_a_merge_past_its_budget_bins_the_later_ranks(monkeypatch, tmp_path):
-    monkeypatch.setattr(thinning, "MOST_VALUES", 1000)
+    monkeypatch.setattr(thinning, "BUDGET_BYTES", 8000)
     durations = np.random.default_rng(0).lognormal(0, 0.5, (4, 200))
     durations[3, :5] = 0
 
@@ -143,7 +143,12 @@ def test_a_merge_past_its_budget_bins_the_later_ranks(monkeypatch, tmp_path):
 
     Report.merge(reports()).save(tmp_path / "merged.json")
     merged = Report.load(tmp_path / "merged.json")
-    assert [own["all"].runs.is_exact for own in merged.ranks.values()] == [True, True, False, False]
+    assert [own["all"].median_ms == np.median(durations[rank]) for rank, own in merged.ranks.items()] == [
+        True,
+        True,
+        False,
+        False,
+    ]
     assert merged["own 0"].median_ms == np.median(durations[0])
     for m, values in ((merged["all"], durations), (merged.ranks[3].tree["all"], durations[3])):
         assert (m.count, m.min_ms, m.max_ms) == (values.size, values.min(), values.max())
