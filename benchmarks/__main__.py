@@ -14,6 +14,7 @@ from runtimemeasure.recording import machine
 # Each group, and the package that it needs.
 GROUPS = {
     "host": "codetiming",
+    "uncompiled": "codetiming",
     "opencl": "pyopencl",
     "cuda": "cupy",
     "pytorch": "cupy",

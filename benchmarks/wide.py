@@ -106,16 +106,16 @@ def in_steps(make):
     return stepped
 
 
-def crowd(title, runs, launch):
+def crowd(title, runs, launch, is_ours=True):
     """Wall time per run. A single call's time would show the scheduler, not the timer."""
     manager = enabled_manager()
     began = time.perf_counter()
     launch(manager)
     print(f"  {title:<46}{(time.perf_counter() - began) / runs * 1e6:>9.2f}")
-    assert manager.get_timing("0").count == runs
+    assert manager.get_timing("0").count == runs * is_ours
 
 
-def threads(make, each):
+def threads(make, each, title="16 threads", is_ours=True):
     def launch(manager):
         workers = [
             threading.Thread(target=lambda: [run() for run in [make(manager)] * each]) for _ in range(16)
@@ -125,7 +125,7 @@ def threads(make, each):
         for worker in workers:
             worker.join()
 
-    crowd("16 threads", 16 * each, launch)
+    crowd(title, 16 * each, launch, is_ours)
 
 
 def tasks(each):
@@ -178,10 +178,11 @@ def backlog(queue):
     show("a backlog of 10,000, then released", make, finish=queue.finish)
 
 
-def main():
-    def heading(title):
-        print(f"\n{title:<48}{'mean us':>9}{'longest us':>12}")
+def heading(title):
+    print(f"\n{title:<48}{'mean us':>9}{'longest us':>12}")
 
+
+def main():
     heading("Host")
     show("(this harness alone)", lambda manager: lambda: None)
     every_form("regular")
@@ -202,9 +203,19 @@ def main():
         backlog(queue)
 
     if importlib.util.find_spec("cupy"):
-        from benchmarks import cuda
+        on_cuda()
 
-        heading("CUDA")
-        streams = [cuda.Stream(non_blocking=True) for _ in range(32)]
-        with streams[0]:
-            device("cuda", streams, cuda.kernel_of, cuda.runtime.deviceSynchronize)
+
+def on_cuda():
+    from benchmarks import cuda
+
+    def two_events(_):
+        """Each call lets go of the interpreter's lock, as it must in case the stream is full."""
+        record, (start, stop) = cuda.runtime.eventRecord, (cuda.runtime.eventCreate() for _ in range(2))
+        return lambda: (record(start, streams[0].ptr), record(stop, streams[0].ptr))
+
+    heading("CUDA")
+    streams = [cuda.Stream(non_blocking=True) for _ in range(32)]
+    with streams[0]:
+        device("cuda", streams, cuda.kernel_of, cuda.runtime.deviceSynchronize)
+    threads(two_events, 2000, "floor: 16 threads of two bare events", is_ours=False)
