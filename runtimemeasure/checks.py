@@ -8,6 +8,9 @@ from typing import Any
 
 from runtimemeasure.errors import TimerError
 
+# More than any program counts to, and within the core's integers.
+MOST = 1 << 62
+
 
 def checked_name(name: object) -> str:
     if not isinstance(name, str):
@@ -18,7 +21,7 @@ def checked_name(name: object) -> str:
 def checked_count(value: object, what: str, least: int = 0) -> int:
     if not isinstance(value, numbers.Integral) or int(value) < least:
         raise TimerError(f"{what} must be a whole number, {least} or more; got {value!r:.80}.")
-    return int(value)
+    return min(int(value), MOST)
 
 
 def checked_amount(value: Any, what: str, name: object, most: float = 1e100) -> float:

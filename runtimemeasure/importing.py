@@ -7,6 +7,9 @@ from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+# A program that imports one of these may launch kernels. `run` loads this file into children, by its path.
+CUDA_LIBRARIES = "cupy", "torch", "jax", "numba.cuda", "triton", "pycuda", "cuda.bindings", "warp", "tensorrt"
+
 
 def when_imported(name: str, action: Callable[[], None]) -> Callable[[], None]:
     """Call `action` as soon as the module has run, which may be now. Return the call that cancels this."""

@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import os
 import weakref
+from _thread import RLock
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TextIO, TypeVar, cast, overload
 
 from runtimemeasure import native
-from runtimemeasure.backends.clock import keep_forever
 from runtimemeasure.backends.waiting import DEFAULT_TIMEOUT_S
 from runtimemeasure.checks import checked_count, checked_name
 from runtimemeasure.core.paths import Tree
@@ -20,7 +20,7 @@ from runtimemeasure.core.scopes import F, Scope
 from runtimemeasure.core.steps import Steps
 from runtimemeasure.core.timers import Timers
 from runtimemeasure.errors import TimerError
-from runtimemeasure.locking import Lock
+from runtimemeasure.lifetimes import keep_forever
 from runtimemeasure.optional import require
 
 # All that needs NumPy is imported at the call, so that a program that never measures does not wait for it.
@@ -33,19 +33,20 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# More than any program has, and within the core's integers.
-_MOST = 1 << 62
 
 _managers: weakref.WeakSet[RuntimeMeasurementsManager] = weakref.WeakSet()
+# A child that was forked in the middle of another thread's import could never finish it.
+_loading = RLock()
 
 
 def _after_fork() -> None:
+    _loading.release()
     for each in _managers:
         each._start_afresh_in_child()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_after_fork)
 
 
 class RuntimeMeasurementsManager(Timers):
@@ -58,8 +59,6 @@ class RuntimeMeasurementsManager(Timers):
     _key: str
     _steps: Steps
     _metadata: dict[str, Any]
-    _made_records: Records | None
-    _making_records: Lock
     _paused_in_parent = False
 
     def __new__(cls) -> Self:
@@ -76,20 +75,16 @@ class RuntimeMeasurementsManager(Timers):
         manager._recorder = recorder = Recorder(manager)
         manager._steps, manager._metadata = Steps(recorder), {}
         manager._key = os.urandom(16).hex()
-        manager._made_records, manager._making_records = None, Lock()
         _managers.add(manager)
         return manager
 
     @property
     def _records(self) -> Records:
-        if self._made_records is None:
-            from runtimemeasure.records import Records
-
-            def make() -> None:
-                self._made_records = self._made_records or Records(self._recorder, self._metadata)
-
-            self._making_records.call(make)
-        return cast("Records", self._made_records)
+        if (records := vars(self).get("_made_records")) is None:
+            with _loading:
+                from runtimemeasure.records import Records
+            records = vars(self).setdefault("_made_records", Records(self._recorder, self._metadata))
+        return cast("Records", records)
 
     @property
     def _collector(self) -> Collector:
@@ -99,7 +94,7 @@ class RuntimeMeasurementsManager(Timers):
         """A forked child keeps the settings and definitions, and none of its parent's runs."""
         recorder = self._recorder
         # The parent's events never finish here, and freeing one can block.
-        if (records := self._made_records) is not None:
+        if (records := vars(self).pop("_made_records", None)) is not None:
             keep_forever((records, recorder.lanes, recorder.queued))
         # Ending what the parent had begun is no misuse.
         self._steps.skipped |= recorder.step is not None
@@ -111,7 +106,6 @@ class RuntimeMeasurementsManager(Timers):
             run.open = False
             recorder.skipped = True
             recorder.blind_skips.add(run.node.timer.name)
-        self._made_records, self._making_records = None, Lock()
         for name, timer in timers.items():
             if timer.definition:
                 recorder.tree.timer(name).define(timer.definition)
@@ -159,7 +153,7 @@ class RuntimeMeasurementsManager(Timers):
     def _set_enabled(self, enabled: bool) -> None:
         recorder = self._recorder
         if enabled:
-            self._records.start_wall_clock()
+            self._records.begin()
         recorder.enabled = enabled
         if not enabled and recorder.lanes.all:
             recorder.lanes.sweep()
@@ -187,11 +181,7 @@ class RuntimeMeasurementsManager(Timers):
         counts = {"warmup_runs": warmup_runs, "warmup_steps": warmup_steps}
         switches = {"timeline": timeline, "fence": fence, "verbose": verbose}
         settings: dict[str, object] = {
-            **{
-                key: min(checked_count(count, key), _MOST)
-                for key, count in counts.items()
-                if count is not None
-            },
+            **{key: checked_count(count, key) for key, count in counts.items() if count is not None},
             **{key: bool(switch) for key, switch in switches.items() if switch is not None},
         }
         if nvtx is not None:
@@ -272,7 +262,7 @@ class RuntimeMeasurementsManager(Timers):
 
     def steps(self, iterable: Iterable[T], *, every: int = 1) -> Iterator[T]:
         """Make each item of a loop a step, its fetching included, and measure one in each `every`."""
-        return self._steps.around(iter(iterable), min(checked_count(every, "every", least=1), _MOST))
+        return self._steps.around(iter(iterable), checked_count(every, "every", least=1))
 
     # Reading
 

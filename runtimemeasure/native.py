@@ -13,7 +13,7 @@ import operator
 import sys
 from _thread import get_ident
 from collections.abc import Callable
-from importlib.machinery import BuiltinImporter
+from importlib.machinery import BuiltinImporter, ModuleSpec
 from types import FrameType, MethodDescriptorType
 from typing import TYPE_CHECKING, Any
 
@@ -25,9 +25,15 @@ if TYPE_CHECKING:  # Cython reads these too.
 IS_COMPILED = not __file__.endswith((".py", ".pyc"))
 BUILD = "compiled" if IS_COMPILED else "uncompiled"
 
-# A private copy of the module, which a program that patches or freezes `time` does not reach.
-real_time: Any = importlib.util.module_from_spec(BuiltinImporter.find_spec("time"))  # type: ignore[arg-type]
 
+def private_copy(name: str) -> Any:
+    """A built-in module as it was made, which a program that patches or freezes its own does not reach."""
+    module = importlib.util.module_from_spec(ModuleSpec(name, BuiltinImporter))  # type: ignore[arg-type]
+    BuiltinImporter.exec_module(module)
+    return module
+
+
+real_time = private_copy("time")
 _test_clock: Callable[[], float] | None = None
 # The token that `set` returns refers to the current context, which no public call gives.
 _mark = contextvars.ContextVar("runtimemeasure", default=False)

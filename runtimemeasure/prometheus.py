@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from runtimemeasure.core.paths import PATH_LIMIT
+from runtimemeasure.core.paths import NEW_PATHS, PATH_LIMIT
 from runtimemeasure.locking import Lock
 from runtimemeasure.manager import RuntimeMeasurementsManager, manager
 from runtimemeasure.optional import require
@@ -29,7 +29,7 @@ _BOUNDS_S = [*(float(f"{digits}e{power}") for power in range(-6, 3) for digits i
 _BOUNDS_MS = np.array([float(f"{bound * 1e3:g}") for bound in _BOUNDS_S])
 _BOUND_LABELS = [*map(repr, _BOUNDS_S[:-1]), "+Inf"]
 _LABELS = ("path", "backend")
-_FURTHER_PATHS = ("(new call paths)", "host")
+_FURTHER_PATHS = (NEW_PATHS, "host")
 
 # A path's labels, its runs and how many were dropped.
 _Part = tuple[tuple[str, str], Statistics, int]

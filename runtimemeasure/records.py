@@ -23,11 +23,13 @@ T = TypeVar("T")
 
 
 class Records:
+    """Making one changes nothing, so where two threads each make one, the spare can be thrown away."""
+
     def __init__(self, recorder: Recorder, metadata: dict[str, Any]) -> None:
         self._recorder, self._metadata = recorder, metadata
         self._id = os.urandom(16).hex()
         self.collector = Collector(recorder)
-        Replays(self.collector)
+        self._replays = Replays(self.collector)
 
     def exclusively(self, job: Callable[[], T]) -> T:
         """Do `job` with everything that has finished counted, and no other thread counting."""
@@ -38,7 +40,9 @@ class Records:
 
         return cast(T, self.collector.lock.call(collect_first))
 
-    def start_wall_clock(self) -> None:
+    def begin(self) -> None:
+        """Take the recorder's runs from now on, and start the wall clock."""
+        self._recorder.collect, self._recorder.capture = self.collector.collect_some, self._replays.capture
         log = self.collector.book.log
         if log.origin is None:
             log.origin = native.now()

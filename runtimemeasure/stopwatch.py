@@ -7,8 +7,8 @@ import sys
 from typing import Self, TextIO
 
 from runtimemeasure import native
-from runtimemeasure.backends.clock import Capturing, Clock, Mark, Unreadable
-from runtimemeasure.backends.registry import CUDA, OPENCL
+from runtimemeasure.backends.clock import BEING_CAPTURED, Capturing, Clock, Mark, Unreadable
+from runtimemeasure.backends.registry import CUDA, OPENCL, is_stream
 from runtimemeasure.backends.waiting import wait_for
 from runtimemeasure.errors import TimerError, warn
 from runtimemeasure.escaping import printable
@@ -25,7 +25,7 @@ class _Point:
             if clock is not None:
                 self.mark = clock.mark()
         except Capturing:
-            self.failure = "its stream is being captured into a graph"
+            self.failure = BEING_CAPTURED
         except Unreadable as error:
             self.failure = str(error)
         self.host_time = native.now()
@@ -56,7 +56,7 @@ def _clock_of(on: object) -> Clock | None:
     pyopencl = sys.modules.get("pyopencl")
     if pyopencl and isinstance(on, pyopencl.CommandQueue):
         return OPENCL.clock_for(on)
-    if isinstance(on, int) or hasattr(on, "__cuda_stream__") or type(on).__name__.endswith("Stream"):
+    if isinstance(on, int) or is_stream(on):
         return CUDA.clock_for(on)
     raise TimerError(
         f"A stopwatch runs on the host (None), an OpenCL queue or a CUDA stream; got {on!r:.80}."

@@ -1,6 +1,7 @@
 """The manager: switching it on, what it records, its settings and its output."""
 
 import io
+import itertools
 import json
 import math
 import os
@@ -12,7 +13,7 @@ import types
 import numpy as np
 import pytest
 from figures import assert_describes, near, phases, spend
-from interleaving import thread
+from interleaving import run_with_break_in, thread
 
 import runtimemeasure
 from runtimemeasure import Report, RuntimeMeasurementsManager, TimerError, TimerWarning
@@ -451,3 +452,35 @@ def test_a_report_saves_in_every_other_format(busy_report, tmp_path, suffix):
         pytest.importorskip("plotly")
     busy_report.save(path := tmp_path / f"out{suffix}")
     assert "solve" in path.read_text(encoding="utf-8")
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_that_is_forked_during_the_first_enable_can_measure():
+    code = """import faulthandler, os, sys, threading, time
+importing = threading.Event()
+def slow_down(event, details):
+    if event == "import" and details[0] == "numpy" and not importing.is_set():
+        importing.set()
+        time.sleep(0.2)
+sys.addaudithook(slow_down)
+threading.Thread(target=manager.enable).start()
+importing.wait()
+if not os.fork():
+    faulthandler.dump_traceback_later(30, exit=True)
+    manager.enable()
+    manager.add_sample("a", 1)
+    print(manager.get_timing("a").count, flush=True)
+    os._exit(0)
+os.wait()"""
+    assert python(code).stdout == "1\n"
+
+
+def test_a_call_that_breaks_into_the_first_enable_loses_no_run():
+    for point in itertools.count():
+        manager = RuntimeMeasurementsManager.isolated()
+        if not run_with_break_in(point, manager.enable, manager.enable):
+            break
+        for _ in range(1000):
+            manager.add_sample("a", 1)
+        assert manager.get_timing("a").count == 1000
+    assert point > 5

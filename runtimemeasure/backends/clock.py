@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 from runtimemeasure.labels import Track
 
@@ -12,6 +11,9 @@ Mark = Any
 
 # Device name to driver, for each device that this process has timed.
 devices_seen: dict[str, str] = {}
+
+BEING_CAPTURED = "its stream is being captured into a graph"
+STEPPED_BACK = "the GPU's clock stepped back"
 
 
 class Unreadable(Exception):
@@ -71,30 +73,3 @@ class Clock:
     def must_hold(self, mark: Mark) -> bool:
         """Whether letting go of `mark` before it finishes would block."""
         return False
-
-
-_SWEEP_EVERY = 256
-
-K = TypeVar("K")
-C = TypeVar("C", bound=Clock)
-
-
-def remember(clocks: dict[K, weakref.ref[C]], key: K, clock: C) -> C:
-    """Keep a clock weakly, for `clocks.get(key, gone)()`. WeakValueDictionary is several times slower."""
-    if key not in clocks and len(clocks) % _SWEEP_EVERY == 0:
-        for other, reference in clocks.copy().items():
-            if reference() is None:
-                clocks.pop(other, None)
-    clocks[key] = weakref.ref(clock)
-    return clock
-
-
-def gone() -> None:
-    """Stands in for the reference to a clock that was never made."""
-
-
-def keep_forever(value: object) -> None:
-    """Keep a driver object whose destructor could hang or complain, even at interpreter exit."""
-    import ctypes
-
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))

@@ -9,13 +9,12 @@ import numpy as np
 import pyopencl as cl
 from pyopencl import _cl
 
-from runtimemeasure.backends.clock import Clock, Unreadable, gone, remember
-from runtimemeasure.backends.opencl_device import Device, describe, device_of
+from runtimemeasure.backends.clock import Clock, Unreadable
+from runtimemeasure.backends.opencl_device import Device, device_of
 from runtimemeasure.backends.opencl_rate import queued_stamp
 from runtimemeasure.errors import TimerError
 from runtimemeasure.labels import Track
-
-__all__ = ["clock_for", "clock_for_event", "describe"]
+from runtimemeasure.lifetimes import gone, remember
 
 _STATUS = cl.event_info.COMMAND_EXECUTION_STATUS
 _START, _END = cl.profiling_info.START, cl.profiling_info.END

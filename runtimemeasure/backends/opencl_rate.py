@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 import pyopencl as cl
 
-from runtimemeasure.backends.clock import Unreadable, keep_forever
+from runtimemeasure.backends.clock import Unreadable
+from runtimemeasure.lifetimes import keep_forever
 from runtimemeasure.locking import Lock
 from runtimemeasure.native import real_time
 

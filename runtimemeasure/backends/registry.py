@@ -40,3 +40,8 @@ class Backend:
 HOST = Backend("host", "regular")
 OPENCL = Backend("opencl", "cl", "opencl", "pyopencl")
 CUDA = Backend("cuda", "cuda", "cuda.clocks")
+
+
+def is_stream(value: object) -> bool:
+    """Whether it looks like a CUDA stream. This loads no driver."""
+    return hasattr(value, "__cuda_stream__") or type(value).__name__.endswith("Stream")

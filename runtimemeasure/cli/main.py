@@ -59,7 +59,9 @@ def _parser() -> _Parser:
 
     running = add(run, "%(prog)s [-o FILE]... [--no-auto] (SCRIPT | -m MODULE) [ARG ...]")
     add_outputs(running, "also save the report, as")
-    running.add_argument("--no-auto", dest="auto", action="store_false", help="leave pyopencl alone")
+    running.add_argument(
+        "--no-auto", dest="auto", action="store_false", help="time only the program's own timers"
+    )
     running.add_argument("-m", dest="is_module", action="store_true", help="run a module, as python -m does")
     running.add_argument(
         "argv", metavar="SCRIPT", nargs=argparse.REMAINDER, help="the program and its arguments"

@@ -45,7 +45,7 @@ def opencl_devices() -> list[Device | str]:
     """Each device, or what is wrong with a platform that has none."""
     cpu_driver.expose()
     cl = require(OPENCL.package, "This check", OPENCL.package)
-    from runtimemeasure.backends.opencl import describe
+    from runtimemeasure.backends.opencl_device import describe
 
     found: list[Device | str] = []
     for p, platform in enumerate(cl.get_platforms()):

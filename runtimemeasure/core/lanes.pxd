@@ -27,6 +27,7 @@ cdef class Lanes:
     cdef object _root, _drop, _published
     cdef readonly dict all
     cdef Lane latest
+    cdef dict _by_thread
     cdef bint has_several
     cdef Py_ssize_t _sweep_at
     @cython.locals(lane=Lane)

@@ -34,9 +34,9 @@ class Lane:
         self.pauses = 0
         # The latest skipped starts, whose stops must not close another lane's run.
         self.skipped: deque[str] = deque(maxlen=32)
-        # Finds the lane that it is working for just now, whose open timer is the parent of its outermost.
+        # On a helper thread, such as autograd's: gives the lane it serves, whose timer is around its runs.
         self.sponsor: Callable[[], Lane | None] | None = None
-        # While it is the latest lane: the context that only its thread or greenlet runs in.
+        # The owner's Context, set only on `Lanes.latest`, so that a start finds its lane with one `is`.
         self.home: object = None
 
     def innermost(self) -> Run:
@@ -94,8 +94,9 @@ class Lanes:
         self._root = root
         self._drop = drop
         self.all: dict[Owner, Lane] = {}
-        # The latest thread's lane: the caller's, if it is in that one's home. At first, no one's.
+        # The thread's lane that was used last. It is the caller's if its `home` is the current Context.
         self.latest = Lane(Owner("", self, False), root())
+        self._by_thread: dict[int, Lane] = {}
         self.has_several = False
         # A task's innermost run, which the tasks that it creates inherit.
         self._published: ContextVar[Run] = ContextVar("runtimemeasure_open_run")
@@ -105,15 +106,21 @@ class Lanes:
         lane = self.latest
         if lane.home is native.context():
             return lane
-        owner = owners.current()
-        lane = self.all.get(owner) or self._add(owner)
-        if not lane.is_task:
-            self.latest.home = None  # Or it would keep an ended thread's context variables alive.
-            lane.home, self.latest = owner.home(), lane
+        # Threads that take turns at every call would spend most of their time finding their owner.
+        lane = self._by_thread.get(native.thread_id()) or lane
+        if lane.owner.home() is not native.context():
+            owner = owners.current()
+            lane = self.all.get(owner) or self._add(owner)
+            if lane.is_task:
+                return lane
+            if not owner.is_foreign:  # That may work for someone else next time.
+                self._by_thread[native.thread_id()] = lane
+        self.latest.home = None  # Or it would keep an ended thread's context variables alive.
+        lane.home, self.latest = lane.owner.home(), lane
         return lane
 
     def publish(self, lane: Lane) -> None:
-        """Let the tasks that `lane`'s creates from now on inherit its open path."""
+        """Put the lane's innermost run in a ContextVar, so that tasks created from now on nest under it."""
         lane.published = lane.innermost()
         native.set_in_context(self._published, lane.published)
 
@@ -148,6 +155,7 @@ class Lanes:
             for run in lane.open_runs():
                 self._drop(run, "its thread or task ended without stopping it")
             self.all.pop(lane.owner, None)
+        self._by_thread = {}
         self._sweep_at = max(16, 2 * len(self.all))
 
     def open_runs(self) -> list[Run]:

@@ -8,7 +8,7 @@ from runtimemeasure.core.runs import RESTARTED, Run
 
 
 def part_from_later_runs(run: Run, lane: Lane, lanes: Lanes) -> None:
-    """Those on its own lane."""
+    """Detach `run` from the runs on its lane that started after it and are still open at its stop."""
     # A repeat is not in the chain: what lies below it is what was on top at its start.
     first_earlier = run.below if run.repeat else run
     while not first_earlier.open:
@@ -31,7 +31,7 @@ def part_from_later_runs(run: Run, lane: Lane, lanes: Lanes) -> None:
 
 
 def part_from_helpers(run: Run, lanes: Lanes) -> None:
-    """Those on the lanes that work for its own, such as autograd's."""
+    """Detach `run` from its children that are still open on helper threads, such as autograd's."""
     for child in lanes.open_runs():
         if child.parent is run:
             run.overlap_with(child)

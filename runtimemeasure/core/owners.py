@@ -11,12 +11,12 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from runtimemeasure import native
-from runtimemeasure.backends.clock import gone
 from runtimemeasure.core.frames import is_coroutine
+from runtimemeasure.lifetimes import gone
 
 
 class Owner:
-    """`life` lasts as long as it does. A task inherits the path that its creator had open."""
+    """A thread, greenlet or task. It has ended once the object `life` is freed, or its task is done."""
 
     def __init__(self, label: str, life: object, is_task: bool) -> None:
         self.label = label

@@ -13,7 +13,7 @@ _NAME_LIMIT = 4096
 
 
 class BlindSkips:
-    """The starts that were skipped without a look at who made them, and that no stop has followed yet."""
+    """Counts, by name, the starts skipped while the recorder was `quiet`, so that their stops are ignored."""
 
     __slots__ = ("_latest", "_older")
 

@@ -13,6 +13,7 @@ from runtimemeasure.labels import Path
 PATH_LIMIT = 100_000
 # Deeper timers become siblings. Only many overlapping timers get this far.
 DEPTH_LIMIT = 200
+NEW_PATHS = "(new call paths)"
 _PLACELESS_LIMIT = 1000
 _LONGEST_PROBE_GAP = 251
 
@@ -54,7 +55,7 @@ class Timer:
         named = {key: value for key, value in values.items() if value is not None}
         for key, value in named.items():
             if key in ("level", "warmup_runs"):
-                named[key] = min(checked_count(value, f"Timer {self.name!r}: {key}"), 1 << 62)
+                named[key] = checked_count(value, f"Timer {self.name!r}: {key}")
             elif key in ("family", "unit") and not isinstance(value, str):
                 raise TimerError(f"Timer {self.name!r}: {key} must be a string; got {value!r:.80}.")
         self.definition |= named
@@ -116,14 +117,14 @@ class Node:
         self.index = 0 if parent is None or tree is None else next(tree.indices)
         # Where a start of each name goes from here.
         self.children: dict[str, Node] = {}
-        # Where the start after its own last went.
+        # The node of the start that last came after this one's. A loop repeats that order.
         self.successor: Node | None = None
         self.device_runs = self.probed_runs = 0
         # Its figures, which only the collector touches.
         self.ledger: Any = None
 
     def runs_to_probe_for(self) -> int:
-        """At first each run says how far its device lags, and then ever fewer. 0 for the others."""
+        """0 if this run's lag is not sampled; else how many runs it stands for. The gaps grow."""
         self.device_runs += 1
         runs = self.device_runs - self.probed_runs
         if runs <= self.device_runs // 8 and runs < _LONGEST_PROBE_GAP:
@@ -166,8 +167,7 @@ class Tree:
         """Where to count a run of `name` that has no path."""
         if (node := self.root.children.get(name)) is not None:
             return node
-        name = "(new call paths)"
-        return self.root.children.get(name) or self._grow(self.root, name, HOST)
+        return self.root.children.get(NEW_PATHS) or self._grow(self.root, NEW_PATHS, HOST)
 
     def _place(self, parent: Node, name: str, backend: Backend) -> Node:
         if (node := parent.children.get(name)) is not None:

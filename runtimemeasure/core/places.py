@@ -64,7 +64,7 @@ class Whereabouts:
         self.is_certain = True
 
     def move(self, place: Place, counts: bool = True) -> None:
-        """Unless it `counts`, only its step and whether it records are taken."""
+        """Note a lane's new place. With `counts` false, its open timers are not taken as parents."""
         self._inside.pop(place.lane, None)
         if counts and place.runs and place.runs[0].lane is place.lane:
             self._inside[place.lane] = place

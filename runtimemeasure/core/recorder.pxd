@@ -1,6 +1,5 @@
 cimport cython
 from runtimemeasure cimport checks, native
-from runtimemeasure.backends.clock cimport Clock
 from runtimemeasure.backends.registry cimport Backend
 from runtimemeasure.core cimport frames, overlaps, spans
 from runtimemeasure.core.lanes cimport Lane, Lanes
@@ -10,11 +9,10 @@ from runtimemeasure.core.places cimport Place
 from runtimemeasure.core.runs cimport Run, Step
 from runtimemeasure.core.spans cimport Span
 
-cdef Backend CUDA, HOST, OPENCL
+cdef Backend CUDA, HOST
 cdef object ONE, ZERO, _JAX
 cdef dict _modules
 cdef long long _MOST_SPARES, _UNKNOWN_MOVE
-cdef double _LONGEST_MS
 cdef double _HOST_COST_S, _DEVICE_COST_S
 
 @cython.final
@@ -36,10 +34,9 @@ cdef class Recorder:
     cpdef Place place_of(self, Lane lane)
     cpdef bint was_reset_since(self, Place place, Timer timer) except -1
     cpdef bint is_for_later(self, Backend backend, target) except -1
-    cdef Place _place_of_command
+    cdef Place place_of_command
     cpdef Py_ssize_t moved(self, Lane lane, Run run) except -1
     cdef _note_move_after(self, Run run)
-    cdef Place _place_of(self, Run parent)
     cdef Run new_run(self)
     @cython.locals(run=Run)
     cdef recycle(self, list runs)
@@ -49,10 +46,10 @@ cdef class Recorder:
     @cython.locals(below=Run, parent=Run, namesake=Run, node=Node, is_off=bint)
     cdef start(self, name, Backend backend, target, bint numbered, Run run)
     @cython.locals(node=Node)
-    cdef Node _place(self, Run parent, name, Backend backend)
+    cdef Node node_for(self, Run parent, name, Backend backend)
     @cython.locals(twin=Run)
     cdef _apply_rules(self, Run run, Lane lane, bint has_namesake)
-    cdef _serve_warmup(self, Run run)
+    cdef serve_warmup(self, Run run)
     @cython.locals(parent=Run)
     cdef _repeat(self, Run run, Lane lane)
     @cython.locals(span=Span)
@@ -64,9 +61,4 @@ cdef class Recorder:
     @cython.locals(lane=Lane, now=double, cost_s=double, waiting=list)
     cpdef stop(self, Run run, Run next_stage)
     cdef _close_details(self, Run run, Run next_stage)
-    cdef hasten(self, double cost_s, Run stopped)
-    cpdef add_sample(self, name, duration_ms, quantity)
-    @cython.locals(clock=Clock)
-    cpdef Run add_event(self, name, event, queue, quantity)
-    cdef Run _parent_of_whole_run(self)
-    cdef Run _whole_run(self, Run parent, name, Backend backend, quantity)
+    cdef hasten(self, Run stopped)

@@ -10,15 +10,14 @@ from collections.abc import Callable
 from typing import Any
 
 from runtimemeasure import checks, native
-from runtimemeasure.backends.clock import Clock, Unreadable
-from runtimemeasure.backends.registry import CUDA, HOST, OPENCL, Backend
+from runtimemeasure.backends.clock import Unreadable
+from runtimemeasure.backends.registry import CUDA, HOST, Backend
 from runtimemeasure.core import frames, overlaps, pairing, spans
 from runtimemeasure.core.lanes import Lane, Lanes
 from runtimemeasure.core.pairing import BlindSkips
 from runtimemeasure.core.paths import Node, Timer, Tree
 from runtimemeasure.core.places import Place
 from runtimemeasure.core.runs import INTERRUPTED, RESTARTED, Run, Step
-from runtimemeasure.core.spans import Span
 from runtimemeasure.errors import TimerError
 from runtimemeasure.escaping import printable
 
@@ -29,8 +28,6 @@ ONE, ZERO = 1, 0
 _MOST_SPARES = 512
 _JAX, _modules = "jax._src.xla_bridge", sys.modules
 _UNKNOWN_MOVE = 1 << 62
-# Thirty thousand years. Anything longer is a mistake, and its square could overflow.
-_LONGEST_MS = 1e15
 # How much sooner each run makes the next collection.
 _HOST_COST_S, _DEVICE_COST_S = 2e-4, 6.4e-4
 
@@ -44,7 +41,7 @@ class Recorder:
         # In a step that is left out of a sample.
         self.sitting_out = False
         self.on = False
-        # While off: with no plain run open and one lane at most, calls need not ask who makes them.
+        # Recording is off, one lane at most exists, and only scopes are open: calls can return at once.
         self.quiet = True
         # Whether any start was ever skipped, after which a stop with no match may be no mistake.
         self.skipped = False
@@ -73,14 +70,14 @@ class Recorder:
         self.finished: list[Run] = []
         self.queued: list[Run] = []  # Stopped, and waiting for a device.
         self.ended_steps: list[Step] = []
-        # Each is told of every move, with the run that started or stopped.
+        # Called with the new Place, and the run if any, at each start, stop, pause, step or switch.
         self.followers: list[Callable[[Place, Run | None], None]] = []
         self._moves = itertools.count(1)
         self._reset_at: dict[str | None, int] = {}
-        self._place_of_command: Place | None = None
+        self.place_of_command: Place | None = None
         # Misuse that could not be raised, for the next read to warn of.
         self.doubts: dict[str, str] = {}
-        # A timer call collects once this time has come. The collector sets all three.
+        # A stop calls `collect` once this time has come. `Records.begin` sets the two functions.
         self.due = 0.0
         self.collect: Callable[[Run | None], None]
         self.capture: Callable[[Run], None]
@@ -177,9 +174,9 @@ class Recorder:
         # A loop starts the same timers in the same order.
         node: Any = top.node.successor
         if parent.detailed or node is None or node.timer.name is not name or node.parent is not parent.node:
-            node = top.node.successor = self._place(parent, name, backend)
+            node = top.node.successor = self.node_for(parent, name, backend)
         elif node.backend is not backend or node.tree is not self.tree:
-            node = self._place(parent, name, backend)
+            node = self.node_for(parent, name, backend)
         run.node = node
 
         timer, namesake = node.timer, below
@@ -206,7 +203,7 @@ class Recorder:
         if self.followers:
             self.moved(lane, run)
 
-    def _place(self, parent: Run, name: str, backend: Backend) -> Node:
+    def node_for(self, parent: Run, name: str, backend: Backend) -> Node:
         above = parent.place_for_children() if parent.detailed else parent.node
         if type(name) is str and (node := above.children.get(name)) is not None:  # noqa: SIM102
             if node.backend is backend and node.tree is self.tree:
@@ -228,18 +225,18 @@ class Recorder:
         if twin is not None:
             self.drop(twin, RESTARTED)
             run.parent = parent = lane.innermost()
-            run.node = self._place(parent, timer.name, run.node.backend)
+            run.node = self.node_for(parent, timer.name, run.node.backend)
         if timer.unused and run.span is not None:
             # Finished runs cannot be read after a device fault, which new work is the likeliest to cause.
             self.collect(None)
-        self._serve_warmup(run)
+        self.serve_warmup(run)
         if self.nvtx is not None:
             end = functools.partial(self.nvtx.end_range, self.nvtx.start_range(printable(timer.name)))
             run.detailed, self._nvtx_ranges[run] = True, end
         timer.unused = False
         timer.has_rules = timer.in_generators or timer.level >= 0 or timer.warmup_runs > 0
 
-    def _serve_warmup(self, run: Run) -> None:
+    def serve_warmup(self, run: Run) -> None:
         if run.node.timer.serve_warmup(self.warmup_runs):
             run.warmup = run.detailed = True
 
@@ -408,65 +405,8 @@ class Recorder:
         if self._nvtx_ranges and run in self._nvtx_ranges:
             self._nvtx_ranges.pop(run)()
 
-    def add_sample(self, name: str, duration_ms: float, quantity: float) -> None:
-        """Record a host run that was measured elsewhere."""
-        if (parent := self._parent_of_whole_run()) is not None:
-            ms = checks.checked_amount(duration_ms, "duration_ms", name, _LONGEST_MS)
-            run = self._whole_run(parent, name, HOST, quantity)
-            run.started, run.ms = run.stopped - ms / 1e3, ms
-            self.finished.append(run)
-            self.hasten(_HOST_COST_S, run)
-
-    def add_event(self, name: str, event: object, queue: object, quantity: float) -> Run | None:
-        """Record a command by its own event. Only the holder of the collector's lock may touch the run."""
-        if (parent := self._parent_of_whole_run()) is None:
-            return None
-        around = parent.span
-        try:
-            clock: Clock = OPENCL.clock_for_event(event, queue, None if around is None else around.clock)
-        except TimerError as error:
-            raise TimerError(f"Timer {name!r}: {error}") from None
-        run = self._whole_run(parent, name, OPENCL, quantity)
-        run.span = span = Span().prepare(clock, None)
-        span.stop, span.queued_at, span.probed = event, run.stopped, run.node.runs_to_probe_for()
-        if run.node.timer.automatic:
-            span.place = self._place_of(parent)
-        else:
-            run.parent = parent
-        self.queued.append(run)
-        self.hasten(_DEVICE_COST_S, run)
-        return run
-
-    def _place_of(self, parent: Run) -> Place:
-        place = self._place_of_command
-        if (
-            place is None
-            or place.parent is not parent
-            or place.step is not self.step
-            or parent.detour is not None
-        ):
-            self._place_of_command = place = Place().prepare(parent.lane, parent, self.step, True, 0)
-        return place
-
-    def _parent_of_whole_run(self) -> Run | None:
-        if not self.on:
-            return None
-        lane = self.lanes.current()
-        return None if lane.pauses else lane.innermost()
-
-    def _whole_run(self, parent: Run, name: str, backend: Backend, quantity: float) -> Run:
-        run = self.new_run()
-        run.counted, run.covered_ms, run.below = False, 0.0, None  # type: ignore[assignment]
-        if quantity is not ZERO:
-            run.quantity = checks.checked_amount(quantity, "quantity", name)
-        run.node = self._place(parent, name, backend)
-        run.node.timer.added = True
-        run.lane, run.step, run.detailed = parent.lane, self.step, True
-        run.started = run.stopped = native.now()
-        self._serve_warmup(run)
-        return run
-
-    def hasten(self, cost_s: float, stopped: Run) -> None:
-        self.due -= cost_s
+    def hasten(self, stopped: Run) -> None:
+        """Bring the next collection nearer by one more run or step, and make it if it is due."""
+        self.due -= _HOST_COST_S if stopped.span is None else _DEVICE_COST_S
         if stopped.stopped >= self.due:
             self.collect(stopped)

@@ -18,6 +18,7 @@ cdef class Run:
     cdef public object cause, frame
     cdef void clear(self) noexcept
     cdef bint is_reusable(self) noexcept
+    cpdef double began(self) noexcept
     cpdef double elapsed_ms(self, double now) noexcept
     cdef set_paused(self, bint paused, double now)
     cpdef Node place_for_children(self)

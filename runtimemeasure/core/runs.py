@@ -52,7 +52,8 @@ class Run:
     last_move: int  # Of its stop, while the recorder has followers.
     frame: FrameType | None  # The generator or coroutine that started it.
     repeat: bool  # A scope inside a run of its own name. It is not recorded, and only changes the path.
-    detour: Run | None  # The innermost repeat directly inside it; or for a repeat, the one before.
+    # The innermost recursive scope that is open directly in this run. In such a scope, the previous one.
+    detour: Run | None
     stranded: bool  # Still open, but no longer anyone's parent.
     helped: bool  # It may have children on a lane that works for its own.
     contested: bool  # Its lane has had another run of its name open at the same time.
@@ -70,6 +71,10 @@ class Run:
 
     def is_reusable(self) -> bool:
         return not self.detailed or (self.cause is None and self.frame is None and self.detour is None)
+
+    def began(self) -> float:
+        """When it started, since `started` is moved on by each pause."""
+        return self.started - self.paused_s
 
     def elapsed_ms(self, now: float) -> float:
         return ((self.paused_at or now) - self.started) * 1e3
@@ -126,7 +131,8 @@ class Step:
     warmup: bool
     weight: int  # How many steps it stands for in a sample.
     cancelled: bool  # Its loop turned out to be over.
-    follows_gap: bool  # The devices may have been given work since the step before, which is no step's.
+    # Device work may have been queued, outside any step, since the previous step.
+    follows_gap: bool
     last_move: int  # Of its end, while the recorder has followers.
 
     # Kept by the collector.

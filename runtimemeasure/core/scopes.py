@@ -22,7 +22,7 @@ _call_beside_compiler: Any = None
 
 
 def make_way_for(compiler: Callable[[], object], call: Callable[..., Any]) -> None:
-    """While `compiler` gives anything but None, it would trace the timer's own work. `call` takes over."""
+    """Route decorated calls through `call` while `compiler()` is not None, so Dynamo skips the timer."""
     global _compiler, _call_beside_compiler
     _compiler, _call_beside_compiler = compiler, call
 

@@ -4,8 +4,6 @@ from runtimemeasure.core.blocks cimport Block
 from runtimemeasure.core.recorder cimport Recorder
 from runtimemeasure.core.runs cimport Run, Step
 
-cdef double _COST_S
-
 @cython.final
 cdef class Steps:
     cdef readonly Recorder recorder

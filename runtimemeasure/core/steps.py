@@ -14,9 +14,6 @@ from runtimemeasure.errors import TimerError
 
 T = TypeVar("T")
 
-# How much sooner each step makes the next collection.
-_COST_S = 2e-4
-
 
 class Steps:
     """Steps are shared by all threads and tasks, and marked by one at a time."""
@@ -92,7 +89,7 @@ class Steps:
                 step.last_move = recorder.moved(recorder.lanes.current(), None)
         finally:
             recorder.ended_steps.append(step)
-        recorder.hasten(_COST_S, step.run)
+        recorder.hasten(step.run)
         took_time = False
         for call in self.after_end:
             took_time |= call(self.count)

@@ -1,6 +1,7 @@
 cimport cython
 from runtimemeasure cimport native
 from runtimemeasure.backends.registry cimport Backend
+from runtimemeasure.core cimport adding
 from runtimemeasure.core.recorder cimport Recorder
 from runtimemeasure.core.scopes cimport Scope
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from runtimemeasure import native
 from runtimemeasure.backends.registry import CUDA, HOST, OPENCL, Backend
+from runtimemeasure.core import adding
 from runtimemeasure.core.recorder import Recorder
 from runtimemeasure.core.scopes import Scope
 from runtimemeasure.native import IS_COMPILED
@@ -48,7 +49,7 @@ class Timers:
 
     def add_sample(self, name: str, duration_ms: float, *, quantity: float = 0) -> None:
         """Add one host run that was measured elsewhere."""
-        self._recorder.add_sample(name, duration_ms, quantity)
+        adding.add_sample(self._recorder, name, duration_ms, quantity)
 
     # OpenCL timers
 
@@ -79,7 +80,7 @@ class Timers:
         timer = self._recorder.tree.timers.get(name) if type(name) is str else None
         if timer is not None and timer.automatic:  # It has this command already.
             name = f"{name} (added)"
-        self._recorder.add_event(name, event, queue, quantity)
+        adding.add_event(self._recorder, name, event, queue, quantity)
 
     # CUDA timers
 

@@ -13,12 +13,13 @@ import numpy as np
 from msgspec import Meta
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from runtimemeasure.formats.consistency import are_consistent
 from runtimemeasure.formats.stored import Stored, StoredTuple, dump
 from runtimemeasure.labels import Path, Track
 from runtimemeasure.results.measurement import Lags, RuntimeMeasurement, Sums
 from runtimemeasure.results.metadata import checked_metadata
 from runtimemeasure.results.report import Paced, ReadOnly, ReportData, SlowStep, Span, Tree
-from runtimemeasure.results.statistics import Histogram, Statistics, are_consistent
+from runtimemeasure.results.statistics import Histogram, Statistics
 from runtimemeasure.results.timeline import NONE, SLICE, Timeline
 
 # Small enough that a merge can add and square them without overflow.

@@ -32,13 +32,15 @@ def _redirect(libproton: Any, cupti_path: str) -> None:
     start = libproton.start
 
     def start_with_our_copy(*args: Any, **kwargs: Any) -> Any:
-        their_folder = os.environ.get(_FOLDER_VARIABLE, "")
+        their_folder = os.environ.get(_FOLDER_VARIABLE)
         with tempfile.TemporaryDirectory() as folder:
             os.symlink(cupti_path, os.path.join(folder, "libcupti.so"))
             os.environ[_FOLDER_VARIABLE] = folder
             try:
                 return start(*args, **kwargs)
             finally:
-                os.environ[_FOLDER_VARIABLE] = their_folder
+                del os.environ[_FOLDER_VARIABLE]
+                if their_folder is not None:
+                    os.environ[_FOLDER_VARIABLE] = their_folder
 
     libproton.start = start_with_our_copy

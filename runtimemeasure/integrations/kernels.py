@@ -8,14 +8,12 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from runtimemeasure import native
+from runtimemeasure.complaints import failing_in_one_line
 from runtimemeasure.errors import TimerError
-from runtimemeasure.importing import when_imported
-from runtimemeasure.processes.saver import failing_in_one_line
+from runtimemeasure.importing import CUDA_LIBRARIES, when_imported
 
 if TYPE_CHECKING:
     from runtimemeasure.manager import RuntimeMeasurementsManager
-
-CUDA_LIBRARIES = "cupy", "torch", "jax", "numba.cuda", "triton", "pycuda", "cuda.bindings", "warp", "tensorrt"
 
 _switched_on: dict[RuntimeMeasurementsManager, ExitStack] = {}
 

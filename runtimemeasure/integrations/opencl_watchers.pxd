@@ -1,5 +1,6 @@
 cimport cython
 from runtimemeasure cimport native
+from runtimemeasure.core cimport adding
 from runtimemeasure.core.recorder cimport Recorder
 
 cdef object _NAMES

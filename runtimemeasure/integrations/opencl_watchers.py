@@ -6,6 +6,7 @@ from typing import Any
 
 from runtimemeasure import native
 from runtimemeasure.backends.registry import HOST, OPENCL
+from runtimemeasure.core import adding
 from runtimemeasure.core.recorder import Recorder
 from runtimemeasure.integrations.names import Names
 from runtimemeasure.integrations.opencl_programs import identity_of
@@ -49,7 +50,7 @@ def add_kernel(event: object, queue: object, kernel: object) -> None:
     for watcher in watchers:
         try:
             if watcher.is_recording():
-                watcher.recorder.add_event(watcher.name_of(kernel), event, queue, 0)
+                adding.add_event(watcher.recorder, watcher.name_of(kernel), event, queue, 0)
         except Exception as error:
             watcher.fail(error)
 
@@ -58,7 +59,7 @@ def add_transfer(event: object, queue: object, name: str, size: int) -> None:
     for watcher in watchers:
         try:
             if watcher.is_recording():
-                watcher.recorder.add_event(watcher.names.timer(name, OPENCL), event, queue, size)
+                adding.add_event(watcher.recorder, watcher.names.timer(name, OPENCL), event, queue, size)
         except Exception as error:
             watcher.fail(error)
 
@@ -67,6 +68,6 @@ def add_call(name: str, seconds: float, size: int) -> None:
     for watcher in watchers:
         try:
             if watcher.recorder.on:
-                watcher.recorder.add_sample(watcher.names.timer(name, HOST), seconds * 1e3, size)
+                adding.add_sample(watcher.recorder, watcher.names.timer(name, HOST), seconds * 1e3, size)
         except Exception as error:
             watcher.fail(error)

@@ -1,1 +1,1 @@
-"""Many processes: who this one is, gathering reports, and saving at exit."""
+"""Many processes: gathering their reports, and saving each one's."""

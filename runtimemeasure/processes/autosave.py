@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from runtimemeasure import identity
+from runtimemeasure.complaints import failing_in_one_line
 from runtimemeasure.formats.files import split_suffix
 from runtimemeasure.identity import OUTPUT_VARIABLE, PARENT_VARIABLE
-from runtimemeasure.processes.saver import failing_in_one_line
 from runtimemeasure.processes.schedule import cancel, saver_of
 
 # Set by `run`, so that the descendants that save time their kernels too.

@@ -5,19 +5,11 @@ from __future__ import annotations
 import os
 import signal
 from collections.abc import Callable
-from importlib.machinery import BuiltinImporter, ModuleSpec
-from importlib.util import module_from_spec
 from typing import Any
 
+from runtimemeasure.native import private_copy, real_time
 
-def _private_copy(name: str) -> Any:
-    module = module_from_spec(ModuleSpec(name, BuiltinImporter))  # type: ignore[arg-type]
-    BuiltinImporter.exec_module(module)
-    return module
-
-
-thread = _private_copy("_thread")
-time = _private_copy("time")
+thread, time = private_copy("_thread"), real_time
 
 
 def held_lock() -> Any:

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import os
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from runtimemeasure import identity
+from runtimemeasure.complaints import failing_in_one_line
 from runtimemeasure.errors import TimerError
-from runtimemeasure.escaping import printable
 from runtimemeasure.processes import native
 from runtimemeasure.processes.ending import Source, last_report, saved_reports
 from runtimemeasure.processes.naming import OwnFile
@@ -18,8 +16,6 @@ from runtimemeasure.report import Report
 _DEVICE_TIMEOUT_IN_HASTE_S = 1.0
 _LONGEST_WRITE_S = 60.0
 _NOT_SAVED = "Nothing was saved. "
-
-_complaints: set[str] = set()
 
 
 class Saver:
@@ -105,17 +101,3 @@ class Saver:
         if output in self._exported and identity.rank() is None and os.path.exists(usual):
             raise TimerError(f"Nothing was recorded, so {str(usual)!r} is left as it was.")
         return file.choose_path() == usual
-
-
-@contextmanager
-def failing_in_one_line(consequence: str = "") -> Iterator[None]:
-    """Neither an import nor an exit may fail for the sake of a report. A repeated failure is told once."""
-    try:
-        yield
-    except Exception as error:
-        cause = str(error) if isinstance(error, TimerError) else repr(error)
-        if (line := f"runtimemeasure: {consequence}{printable(cause)}\n") not in _complaints:
-            _complaints.add(line)
-            with suppress(Exception):  # Standard error may be gone, or in use by the interrupted code.
-                sys.stderr.write(line)
-                sys.stderr.flush()

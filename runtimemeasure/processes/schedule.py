@@ -12,10 +12,11 @@ from contextlib import suppress
 from typing import Any, NoReturn
 
 from runtimemeasure import identity
+from runtimemeasure.complaints import failing_in_one_line
 from runtimemeasure.importing import when_imported
 from runtimemeasure.processes import native, sigterm
 from runtimemeasure.processes.ending import Source
-from runtimemeasure.processes.saver import Saver, failing_in_one_line
+from runtimemeasure.processes.saver import Saver
 
 PERIOD_S = 60.0
 # How long a fork waits for a save that is under way.

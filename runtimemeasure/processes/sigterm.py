@@ -68,7 +68,7 @@ class SigtermWatch:
             self.take_wakeups()
 
     def take_wakeups(self) -> None:
-        """Unless an event loop has them. The Python handler then has to do."""
+        """Point `set_wakeup_fd` at our pipe. If an event loop has set it, only the Python handler works."""
         if _is_ours() and self._has_pipe():
             self._has_wakeups |= _replace_wakeup_descriptor(-1, self._writer)
 

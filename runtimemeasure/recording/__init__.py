@@ -1,1 +1,1 @@
-"""Turn marks into numbers: pairing, nesting, steps and collection."""
+"""Counting stopped runs, and reading the counts into a report."""

@@ -133,7 +133,7 @@ def _placed_until(backlog: Backlog) -> float:
 
 
 def _can_be_overtaken(run: Run) -> bool:
-    """Only single commands can be, off an in-order queue. One must still stay ahead of a stopped parent."""
+    """Whether later runs may be read first: a lone event off an in-order queue, with no stopped parent."""
     span, parent = run.span, run.parent
     if span is None or span.start is not None or getattr(span.clock, "in_order", False):
         return False

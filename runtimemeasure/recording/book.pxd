@@ -53,7 +53,7 @@ cdef class Book:
     cdef public dict unwarned
     cdef public set warned
     cdef Py_ssize_t _batch
-    @cython.locals(account=Account, is_sampled=bint)
+    @cython.locals(account=Account)
     cdef clear(self, StepLog log)
     @cython.locals(ledger=Ledger)
     cdef Py_ssize_t paths_with_runs(self) except -1
@@ -72,7 +72,7 @@ cdef class Book:
     cdef _lose(self, Ledger ledger, count, cause)
     @cython.locals(ledger=Ledger)
     cpdef place(self, Run run, track, double began, double ms)
-    @cython.locals(ledger=Ledger, run=Run, account=Account, journal=Journal)
+    @cython.locals(ledger=Ledger, run=Run, account=Account, journal=Journal, is_sampled=bint)
     cpdef cover(self, Place place, double began, double ended)
     @cython.locals(ledger=Ledger, run=Run)
     cpdef miss_in_timers(self, Place place)

@@ -33,7 +33,7 @@ class Account:
         # Kept only for a name with several paths.
         self.per_step: PerStep | None = None
         self.busy: Coverage | None = None
-        # How many measured steps its figures leave behind.
+        # The measured steps that came before its figures began, or were left out of them.
         self.steps_before = steps_before
 
     def clear(self, steps_before: int) -> None:
@@ -93,7 +93,7 @@ class Book:
         self.verbose = False
         # Each is told of all that is counted here.
         self.journals: list[Journal] = []
-        # It lacks commands of the runs that began before this time; or of any run.
+        # Runs that began before `covers_from` have no busy time. With `missed_commands`, none has.
         self.covers_from, self.missed_commands = -inf, False
         # (name or None for all, cause) to a name that it happened to, until a read warns of it.
         self.unwarned: dict[tuple[str | None, str], str] = {}
@@ -168,20 +168,21 @@ class Book:
         return self.ledger_of(run.node)
 
     def _leaves_out(self, run: Run, ledger: Ledger) -> bool:
-        """Turn to its step. Count it here if it was dropped or is a warm-up, and say whether it was."""
+        """Select the run's tally for its step. If it is dropped or a warm-up, count it so, and say so."""
         step = run.step
         if step is not None and step.measured:
             closed = self.late_closed if run.node.timer.late else self.closed
             ledger.per_step.turn_to(step, closed, self._batch)
             if ledger.account.per_step is not None:
                 ledger.account.per_step.turn_to(step, closed, self._batch)
-        run.warmup |= step is not None and step.warmup
+        if step is not None and step.warmup:
+            run.warmup = True
         if run.cause is not None:
             _spoil_step(run, ledger)
             self._lose(ledger, 1, run.cause)
             run.counted, run.ms = True, run.covered_ms + run.overlap_ms  # Its children stand in for it.
             if run.numbered and not run.warmup:
-                ledger.numbered.add(run.started - run.paused_s, nan)
+                ledger.numbered.add(run.began(), nan)
         elif run.warmup:
             run.counted, ledger.warmup_count = True, ledger.warmup_count + 1
             if run.started < ledger.first_started:
@@ -200,7 +201,7 @@ class Book:
 
     def _count_details(self, run: Run, ledger: Ledger) -> None:
         if run.numbered:
-            ledger.numbered.add(run.started - run.paused_s, run.ms)
+            ledger.numbered.add(run.began(), run.ms)
         if run.warmup_ms:
             ledger.unsteady_ms -= min(run.warmup_ms, run.ms)
             if run.parent is not None:
@@ -246,7 +247,8 @@ class Book:
         step = place.step
         is_sampled = step is not None and step.weight > 1
         self.busy.add(began, ended)
-        self.busy.is_partial |= is_sampled
+        if is_sampled:
+            self.busy.is_partial = True
         if step is not None and step.measured:
             self.busy_in_steps.add(began, ended)
         for run in place.runs:

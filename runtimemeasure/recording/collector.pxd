@@ -25,7 +25,7 @@ cdef class Collector(Reader):
     cdef readonly long long closed, measured
     cdef public bint busy
     cdef readonly Pace pace
-    cdef double _settled
+    cdef double _settled, _period_s
     cdef list _spent
     cpdef collect_some(self, Run newest)
     @cython.locals(listener=Listener)

@@ -64,12 +64,14 @@ class Collector(Reader):
         self.closed = self.measured = 0
         # Set inside a collection, which a finaliser or a signal handler must not enter again.
         self.busy = False
-        recorder.collect = self.collect_some
+        self._period_s = _EVERY_S
 
     def collect_some(self, newest: Run | None) -> None:
         """A bounded amount of reading. `newest` was only just queued, so it is not asked about."""
         recorder = self.recorder
-        period_s = 0.0 if recorder.verbose else _EVERY_S * max(1.0, len(recorder.lanes.all) / _MANY_LANES)
+        period_s = (
+            0.0 if recorder.verbose else self._period_s * max(1.0, len(recorder.lanes.all) / _MANY_LANES)
+        )
         recorder.due = native.now() + period_s
         paths = len(self.book.ledgers)
         self.lock.call(partial(self._collect, False, newest), False)
@@ -108,6 +110,8 @@ class Collector(Reader):
 
     def set_listeners(self, listeners: list[Listener]) -> None:
         self.listeners, self.book.journals = listeners, [listener.journal for listener in listeners]
+        self._period_s = min(_EVERY_S, min([each.seconds for each in listeners], default=inf) / 4)
+        self.recorder.due = 0.0
 
     def _take_finished(self) -> None:
         """Look at the ended steps, then the open runs, then the stopped ones, so that none slips between."""
@@ -139,7 +143,7 @@ class Collector(Reader):
         del finished[: len(runs)]
         if recorder.timeline:
             for run in runs:
-                began = run.started - run.paused_s
+                began = run.began()
                 self.book.place(run, run.lane.track, began, (run.stopped - began) * 1e3)
         if IS_COMPILED:
             runs += self._spent
@@ -290,7 +294,7 @@ class Collector(Reader):
         self.closed = step.serial
         self.pace.add(step, book.log, 0.0 if self.recorder.followers else inf)
         if self.recorder.timeline and book.timeline is not None and step.measured and not step.cancelled:
-            began = step.run.started - step.run.paused_s
+            began = step.run.began()
             book.timeline.add(-1, STEPS, step.number, began, (step.run.stopped - began) * 1e3)
 
     def pending_runs(self) -> list[Run]:

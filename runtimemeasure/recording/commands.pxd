@@ -5,7 +5,8 @@ from runtimemeasure.core.places cimport Place, Whereabouts
 from runtimemeasure.core.runs cimport Run
 from runtimemeasure.recording.collector cimport Collector
 
-cdef long long CALL, FILL, KERNEL, _RECENT_NAMES, _WRAP, _MOST_WAITING, _SHORTEST_BLOCKING_COPY_NS
+cdef long long CALL, FILL, KERNEL, _RECENT_NAMES, _SIGN, _MOST_WAITING, _SHORTEST_BLOCKING_COPY_NS
+cdef Py_ssize_t KIND, CORRELATION, START, END, STREAM, DETAIL, SIZE, THREAD
 cdef object NO_TIMES
 
 @cython.final
@@ -35,6 +36,7 @@ cdef class Commands:
     cdef long long _place_thread, _origin_ns
     cdef double _origin_s
     cdef Py_ssize_t _count_until
+    cdef long long[:, ::1] _records
     @cython.locals(row=Py_ssize_t, size=Py_ssize_t, correlation=cython.longlong, launched_ns=cython.longlong)
     cdef _count_all(self, long long[:, ::1] records, Py_ssize_t moves, long long until_ns)
     @cython.locals(own=Whereabouts)
@@ -43,9 +45,9 @@ cdef class Commands:
     cdef Place _place_for(self, long long thread)
     @cython.locals(
         around=Run, has_times=bint, kind=cython.longlong, start_ns=cython.longlong, end_ns=cython.longlong,
-        thread=cython.longlong,
+        thread=cython.longlong, stream=cython.longlong, detail=cython.longlong, size=cython.longlong,
     )
-    cdef _count(self, Run run, long long[:, ::1] records, Py_ssize_t row)
+    cdef _count(self, Run run, Py_ssize_t row)
     @cython.locals(named=Named, slot=Py_ssize_t)
     cdef Named _named(self, long long kind, long long detail, long long size)
     cdef _show(self, Run run, Place place, Named named, long long stream)

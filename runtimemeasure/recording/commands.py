@@ -1,3 +1,4 @@
+# cython: boundscheck=False
 """Runs from CUPTI's records: each command and wait goes under the timers that were open at its launch."""
 
 from __future__ import annotations
@@ -12,7 +13,19 @@ from typing import Any, cast
 import numpy as np
 
 from runtimemeasure import native
-from runtimemeasure.backends.cupti.buffers import CALL, CORRELATION, FILL, KERNEL, THREAD
+from runtimemeasure.backends.cupti.buffers import (
+    CALL,
+    CORRELATION,
+    DETAIL,
+    END,
+    FILL,
+    KERNEL,
+    KIND,
+    SIZE,
+    START,
+    STREAM,
+    THREAD,
+)
 from runtimemeasure.backends.registry import CUDA, HOST
 from runtimemeasure.core.paths import Node
 from runtimemeasure.core.places import Place, Whereabouts
@@ -35,8 +48,9 @@ UNTIMED_THREAD = (
 _MOST_WAITING = 1 << 18
 # A copy that returns sooner than this has not waited for anything.
 _SHORTEST_BLOCKING_COPY_NS = 50_000
-_WRAP = 1 << 32
-_RECENT_NAMES = 1021
+# Correlation ids wrap around at 32 bits, so a difference with this bit set is negative.
+_SIGN = 1 << 31
+_RECENT_NAMES = 1024
 
 
 class Move:
@@ -45,7 +59,7 @@ class Move:
 
 
 class Named:
-    """A kind of record, and where the latest went."""
+    """The timer's name for one (kind, detail, size) of record, and the node that it last went to."""
 
     def __init__(self, kind: int, detail: int, size: int, name: str | None) -> None:
         self.kind, self.detail, self.size, self.name = kind, detail, size, name
@@ -53,7 +67,7 @@ class Named:
 
 
 class Commands:
-    """Unless it `shows` them, they only tell timers with no stream where their work went."""
+    """Reads CUPTI's records. With `shows`, each is a run; otherwise they only serve timers with no stream."""
 
     def __init__(
         self, collector: Collector, session: Any, name_of: Callable[[int, int, int], str | None]
@@ -129,8 +143,7 @@ class Commands:
                 self._lose(lost)
         if len(parts) == 1:
             return self._waiting
-        records = np.concatenate(parts)
-        # Ids wrap around at 32 bits.
+        records = parts[1] if len(parts) == 2 and not len(self._waiting) else np.concatenate(parts)
         order = (records[:, CORRELATION] - records[:1, CORRELATION]).astype(np.int32)
         return (
             records.take(order.argsort(kind="stable"), axis=0) if (order[1:] < order[:-1]).any() else records
@@ -146,19 +159,19 @@ class Commands:
         """Count the records before each move, and make the move once no more of them can come."""
         self._origin_ns, self._origin_s = native.real_time.time_ns(), native.now()
         run, row, size = Run(), 0, records.shape[0]
-        run.detailed, self._one_run = True, [run]
+        run.detailed, self._one_run, self._records = True, [run], records
         while True:
             marker = self._moves[0].marker if moves else None
             if marker is None or marker.launched_ns:
                 correlation = -1 if marker is None else marker.correlation
                 launched_ns = marker.launched_ns if marker is not None else 1 << 62
                 while row < size and (
-                    (records[row, 1] - correlation) % _WRAP >= _WRAP // 2
+                    (records[row, CORRELATION] - correlation) & _SIGN
                     if correlation >= 0
-                    else records[row, 2] < launched_ns
+                    else records[row, START] < launched_ns
                 ):
                     self._count_until = row = row + 1
-                    self._count(run, records, row - 1)
+                    self._count(run, row - 1)
                 if marker is None or (launched_ns > until_ns and size - row < _MOST_WAITING):
                     return
             self._apply(self._moves[0])
@@ -202,14 +215,20 @@ class Commands:
         place.records = latest.is_on and not own.place.is_paused
         return place
 
-    def _count(self, run: Run, records: Any, row: int) -> None:
-        kind, start_ns, end_ns, thread = records[row, 0], records[row, 2], records[row, 3], records[row, 7]
+    def _count(self, run: Run, row: int) -> None:
+        kind, thread = self._records[row, KIND], self._records[row, THREAD]
+        start_ns, end_ns = self._records[row, START], self._records[row, END]
+        stream, detail, size = (
+            self._records[row, STREAM],
+            self._records[row, DETAIL],
+            self._records[row, SIZE],
+        )
         if self._place is None or thread != self._place_thread:
             self._place, self._place_thread = self._place_for(thread), thread
         place = self._place
         if not place.records:
             return
-        named = self._named(kind, records[row, 5] * (kind != FILL), records[row, 6] * (kind == KERNEL))
+        named = self._named(kind, detail * (kind != FILL), size * (kind == KERNEL))
         if named.name is None or (
             kind == CALL and end_ns - start_ns < _SHORTEST_BLOCKING_COPY_NS and "copy" in named.name
         ):
@@ -221,17 +240,17 @@ class Commands:
         if kind != CALL and has_times:
             for around in place.runs:
                 if around.span is not None and around.span.stream_id:
-                    around.span.note_command(run.started, run.stopped, records[row, 4])
+                    around.span.note_command(run.started, run.stopped, stream)
         if self.shows:
             run.quantity, run.cause = (
-                0 if kind == KERNEL else records[row, 6],
+                0 if kind == KERNEL else size,
                 None if has_times else NO_TIMES,
             )
-            self._show(run, place, named, records[row, 4])
+            self._show(run, place, named, stream)
 
     def _named(self, kind: int, detail: int, size: int) -> Named:
         """A dict would take longer than all the rest of a record, so a small table comes first."""
-        slot = (detail >> 4 ^ detail >> 12 ^ size ^ kind) % _RECENT_NAMES
+        slot = (detail >> 4 ^ detail >> 14 ^ size ^ size >> 8 ^ kind) & (_RECENT_NAMES - 1)
         named = self._recent[slot]
         if named is None or named.detail != detail or named.size != size or named.kind != kind:
             if (named := self._names.get((kind, detail, size))) is None:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from runtimemeasure import native
-from runtimemeasure.checks import checked_count
+from runtimemeasure.checks import MOST, checked_count
 from runtimemeasure.core.runs import Run
 from runtimemeasure.core.steps import Steps
 from runtimemeasure.errors import TimerError, warn
@@ -22,8 +22,6 @@ from runtimemeasure.recording.journal import Journal
 from runtimemeasure.recording.listener import Listener
 from runtimemeasure.recording.reading import Reading
 from runtimemeasure.results.report import ReportData
-
-_MOST_STEPS = 1 << 62
 
 
 class Interval:
@@ -43,9 +41,7 @@ class Interval:
             raise TimerError("on_interval needs to know how often to call. Pass steps, seconds or both.")
         if seconds is not None and not (isinstance(seconds, numbers.Real) and seconds > 0):
             raise TimerError(f"seconds must be a number above 0; got {seconds!r:.80}.")
-        self._length = min(
-            _MOST_STEPS if steps is None else checked_count(steps, "steps", least=1), _MOST_STEPS
-        )
+        self._length = MOST if steps is None else checked_count(steps, "steps", least=1)
         self._seconds = math.inf if seconds is None else float(seconds)
         self._collector, self._with_header, self._callback = collector, with_header, callback
         self._steps: Steps = collector.recorder.owner._steps
@@ -133,7 +129,9 @@ class Interval:
         return has_called
 
     def _take(self, may_cut: bool) -> tuple[Reading, float] | None:
-        """A callback that outlasts `seconds` must not make the next one due, or the program never goes on."""
+        """The next finished interval and its end. `may_cut` is false after a call, which may outlast
+        `seconds`: the program would otherwise never go on.
+        """
         listener, recorder = self._listener, self._collector.recorder
         if self._collector.busy and not self._is_removed:
             return None

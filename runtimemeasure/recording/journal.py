@@ -36,7 +36,7 @@ class Counted:
 
     def copy_from(self, run: Run, in_step: bool) -> Counted:
         self.node, self.in_step, self.cause = run.node, in_step, run.cause
-        self.started, self.stopped = run.started - run.paused_s, run.stopped
+        self.started, self.stopped = run.began(), run.stopped
         self.ms, self.host_ms, self.covered_ms = run.ms, run.host_ms, run.covered_ms + run.overlap_ms
         self.extra_calls, self.quantity = run.extra_calls, run.quantity
         self.numbered, self.warmup, self.warmup_ms = run.numbered, run.warmup, run.warmup_ms

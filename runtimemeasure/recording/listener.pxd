@@ -17,7 +17,8 @@ cdef class Listener:
     cdef public bint is_wanted
     cdef long long passed
     cdef public long long next_number
-    cdef double _steps, _seconds, _reached
+    cdef readonly double seconds
+    cdef double _steps, _reached
     cdef Step _step
     cdef list _runs
     cdef dict _nodes

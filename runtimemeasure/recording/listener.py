@@ -26,7 +26,7 @@ class Listener:
     def __init__(self, journal: Journal, origin: float, steps: float, seconds: float) -> None:
         """A book is full once it has `steps` steps, or steps that reach `seconds` past its origin."""
         self.journal = journal
-        self._steps, self._seconds = steps, seconds
+        self._steps, self.seconds = steps, seconds
         # The serial of the latest step that the devices are done with.
         self.passed = 0
         # Of the first step that is not in a book yet.
@@ -81,7 +81,7 @@ class Listener:
         """Count as far as the first step that is not passed. A book is never cut inside that one."""
         journal = self.journal
         while True:
-            if self.book.log.seen >= self._steps or self._reached - self.origin >= self._seconds:
+            if self.book.log.seen >= self._steps or self._reached - self.origin >= self.seconds:
                 if self.ready is not None:
                     return
                 self.ready = self.cut(self._reached)

@@ -17,5 +17,6 @@ cdef class Pace:
     cdef advance(self, StepLog log, double moves_settled)
     @cython.locals(paused_s=double)
     cdef _pass(self, Step step, StepLog log)
+    cdef void _owe_nothing(self) noexcept
 
 cdef double _idle_pause_s(Step step, double start, double end) except? -1

@@ -34,7 +34,7 @@ class Pace:
         self._owed_s = self._owed_outside_s = 0.0
 
     def add(self, step: Step, log: StepLog, moves_settled: float) -> None:
-        while self.between_steps and self.between_steps[0] <= step.run.started - step.run.paused_s:
+        while self.between_steps and self.between_steps[0] <= step.run.began():
             step.follows_gap = True
             self.between_steps.popleft()
         if self.waiting or step.pending or step.last_move > moves_settled:
@@ -58,7 +58,7 @@ class Pace:
         if step.cancelled:
             return
         run, before = step.run, self._reached
-        began = run.started - run.paused_s
+        began = run.began()
         start = began if began > before else before
         outside_s = start - before if self._in_loop else 0.0
         if step.first_lag_s > LAG_S and step.device_began > start:
@@ -74,7 +74,7 @@ class Pace:
             self._is_anchored = True
             if step.first_lag_s > LAG_S:
                 since, outside_s = start, 0.0
-                self._owed_steps, self._owed_s, self._owed_outside_s = 0, 0.0, 0.0
+                self._owe_nothing()
         self._reached = step.reached = end = max(start, run.stopped, step.device_ended)
         paused_s = _idle_pause_s(step, start, end) if run.paused_s else 0.0
         step.ms, step.device_ms = (end - start - paused_s) * 1e3, None
@@ -82,7 +82,7 @@ class Pace:
         self._was_measured = step.measured and self._in_loop
         self._uses_device |= step.device_ended > 0
         if not self._in_loop:
-            self._owed_steps, self._owed_s, self._owed_outside_s = 0, 0.0, 0.0
+            self._owe_nothing()
             return
         self._owed_steps += 1
         self._owed_s += end - since
@@ -90,12 +90,15 @@ class Pace:
         if step.measured or (self._is_anchored and not self._uses_device):
             step.paced_steps, step.paced_s = self._owed_steps, self._owed_s
             step.paced_outside_s = self._owed_outside_s
-            self._owed_steps, self._owed_s, self._owed_outside_s = 0, 0.0, 0.0
+            self._owe_nothing()
         step.is_whole = step.measured and not step.pending
         log.add_passed(step, step)
 
     def forget_until(self, serial: int) -> None:
         self.forgotten, self._in_loop, self._was_measured = serial, False, False
+        self._owe_nothing()
+
+    def _owe_nothing(self) -> None:
         self._owed_steps, self._owed_s, self._owed_outside_s = 0, 0.0, 0.0
 
 

@@ -25,7 +25,7 @@ class PerStep:
     )
 
     def __init__(self, timer: Timer, path: Path | None) -> None:
-        """With a `path`, it leaves its time in each step that may be among the slowest."""
+        """With a `path`, a settled step that may be among the slowest gets `step.times[path]`."""
         self._timer, self._path = timer, path
         # The step of the latest run, which is nearly always the next run's too, and the other unsettled ones.
         self._step: Step | None = None

@@ -4,22 +4,13 @@ from __future__ import annotations
 
 import math
 from operator import attrgetter
-from typing import NamedTuple
 
 from runtimemeasure.core.runs import Step
 from runtimemeasure.recording.series import Series
+from runtimemeasure.results.report import SLOWEST_STEPS, Phases
 
 _BATCH = 4096
 _ms_of = attrgetter("ms")
-SLOWEST = 10
-
-
-class Phases(NamedTuple):
-    startup_ms: float = 0.0
-    warmup_ms: float = 0.0
-    loop_ms: float = 0.0
-    finish_ms: float = 0.0
-    outside_steps_ms: float = 0.0
 
 
 class StepLog:
@@ -52,13 +43,13 @@ class StepLog:
         if step.is_ordinary or step.ms <= self.slow_from_ms:
             step.is_ordinary, step.times = True, None
             return
-        self.slowest = sorted([*self.slowest, step], key=_ms_of, reverse=True)[:SLOWEST]
-        if len(self.slowest) == SLOWEST:
+        self.slowest = sorted([*self.slowest, step], key=_ms_of, reverse=True)[:SLOWEST_STEPS]
+        if len(self.slowest) == SLOWEST_STEPS:
             self.slow_from_ms = self.slowest[-1].ms
 
     def add(self, step: Step) -> None:
         run = step.run
-        started = run.started - run.paused_s
+        started = run.began()
         if step.measured:
             self.durations.add(run.elapsed_ms(run.stopped), _BATCH)
             self.measured += 1
@@ -77,7 +68,7 @@ class StepLog:
             return Phases()
         first, loop = self.first_started, self.loop_started
         if open_step is not None:
-            started = open_step.run.started - open_step.run.paused_s
+            started = open_step.run.began()
             first, loop = min(first, started), loop if open_step.warmup else min(loop, started)
         ended = max(self.ended, self.device_ended) if self.seen and not (open_step or device_is_busy) else now
         bounds = [self.origin, first, loop, ended, now]

@@ -208,7 +208,7 @@ class Reading:
         runs = [run for ledger in ledgers for run in self._unfinished.get(ledger, ()) if run.numbered]
         if runs and not self._ends_interval:
             last = max(part[:, 0].max(initial=-math.inf) for part in parts)
-            starts = [run.started - run.paused_s for run in runs if not run.warmup]
+            starts = [run.began() for run in runs if not run.warmup]
             parts += [np.array([[started, math.nan]]) for started in starts if started < last]
         starts, durations = (np.concatenate(parts) if len(parts) > 1 else parts[0]).T
         if (starts[1:] < starts[:-1]).any():

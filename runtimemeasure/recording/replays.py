@@ -7,6 +7,7 @@ from collections import deque
 from typing import Any, cast
 
 from runtimemeasure import native
+from runtimemeasure.backends.clock import STEPPED_BACK
 from runtimemeasure.backends.registry import CUDA
 from runtimemeasure.backends.replays import Arrival, CapturingClock, ReplayLog
 from runtimemeasure.core.paths import Node
@@ -17,7 +18,6 @@ from runtimemeasure.recording.boundaries import NEVER_NS, Boundaries, Stream
 from runtimemeasure.recording.collector import Collector
 
 CLASH = "it was replayed twice at once"
-STEPPED_BACK = "the GPU's clock stepped back"
 OVERFLOWED = "more graph replays finished between two collections than the ring holds; read more often"
 ELSEWHERE = (
     "A graph was replayed on a stream that is neither current, nor timed, nor the one that captured it. "
@@ -66,7 +66,6 @@ class Replays:
         self.arrivals: deque[Arrival] = deque()
         self.settled = math.inf
         self.progress = 0
-        collector.recorder.capture = self.capture
         collector.sources.append(self)
 
     def capture(self, run: Run) -> None:

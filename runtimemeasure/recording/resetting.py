@@ -1,4 +1,4 @@
-"""Forgetting: a reset, the start of a new interval, and a fork. The caller holds the collector's lock."""
+"""Forgetting: a reset, and the start of a new interval. The caller holds the collector's lock."""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ from runtimemeasure.results.statistics import EXACT_LIMIT, Floats, Statistics
 _FIRST_ROOM = 16
 NEVER_FOLD = 1 << 40
 # Cold, NumPy takes a fifth of a millisecond to summarise a batch, and as long to merge some summaries.
-# So that one timer call does only one of these, a series grows instead of following the last too closely.
+# To bound a timer call's cost, no series does either soon after another has. It grows instead.
 _REST_S = 1.5e-4
 _MOST_BATCHES = 3
 _MOST_PARTS = 4
@@ -136,7 +136,7 @@ class Numbered:
 
 def _enlarged(values: Any, size: int, room: int) -> Any:
     # NumPy is slower to make a small one, but leaves the pages of a large one untouched.
-    enlarged: Any = _ZERO * room if room < 1024 else np.empty(room).data
+    enlarged: Any = memoryview(_ZERO * room) if room < 1024 else np.empty(room).data
     if size:
-        memoryview(enlarged)[:size] = memoryview(values)[:size]
+        enlarged[:size] = memoryview(values)[:size]
     return enlarged

@@ -13,6 +13,7 @@ from runtimemeasure.errors import TimerError
 from runtimemeasure.results import costs, noise, shares
 from runtimemeasure.results.measurement import RuntimeMeasurement
 from runtimemeasure.results.report import ReportData
+from runtimemeasure.results.shares import processes
 from runtimemeasure.results.statistics import NO_VALUES, Statistics
 
 # Figures move between processes by an amount that no single process's runs reveal; the limit covers it.
@@ -201,7 +202,7 @@ class _Gate:
 
 def _ranks(report: ReportData) -> list[_Rank]:
     by_number: dict[int | None, list[ReportData]] = {}
-    for process in report.ranks.values() or [report]:
+    for process in processes(report):
         by_number.setdefault(process.rank, []).append(process)
     return [_Rank(number if len(by_number) > 1 else None, repeats) for number, repeats in by_number.items()]
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from typing import NamedTuple
 
 import numpy as np
 from msgspec import structs
@@ -13,17 +12,9 @@ from msgspec import structs
 from runtimemeasure.labels import Path, Track
 from runtimemeasure.results.measurement import RuntimeMeasurement, pool
 from runtimemeasure.results.pooling import Parts, pool_fields, pool_timers
-from runtimemeasure.results.report import ReadOnly, ReportData, Span
+from runtimemeasure.results.report import Phases, ReadOnly, ReportData, Span
 from runtimemeasure.results.statistics import Statistics
 from runtimemeasure.results.timeline import NONE, Timeline
-
-
-class _Phases(NamedTuple):
-    startup_ms: float
-    warmup_ms: float
-    loop_ms: float
-    finish_ms: float
-    outside_steps_ms: float
 
 
 def add_up(intervals: Sequence[ReportData]) -> ReportData:
@@ -31,7 +22,7 @@ def add_up(intervals: Sequence[ReportData]) -> ReportData:
     if len(intervals) == 1:
         return intervals[0]
     by_name, tree = pool_timers(dict(enumerate(intervals)), partial(_add_up_timer, intervals))
-    phases = (_Phases(*(getattr(report, key) for key in _Phases._fields)) for report in intervals)
+    phases = (Phases(*(getattr(report, key) for key in Phases._fields)) for report in intervals)
     timelines = [report.timeline for report in intervals if report.timeline]
     return replace(
         intervals[-1],
@@ -67,7 +58,7 @@ def _add_up_timer(intervals: Sequence[ReportData], parts: Parts) -> RuntimeMeasu
     return structs.replace(whole, per_step=per_step, pending=last.pending, open=last.open)
 
 
-def _followed_by(first: _Phases, then: _Phases) -> _Phases:
+def _followed_by(first: Phases, then: Phases) -> Phases:
     """The time between one interval's last step and the next one's first is no finish and no start-up."""
     between_ms = first.finish_ms + then.startup_ms
     if not (first.warmup_ms or first.loop_ms):

@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import structs
 
 from runtimemeasure.errors import TimerError
+from runtimemeasure.results import shares
 from runtimemeasure.results.measurement import RuntimeMeasurement, pool
 from runtimemeasure.results.origins import one_per_process
 from runtimemeasure.results.pooling import Parts, pool_fields, pool_timers
@@ -49,7 +50,7 @@ def merge(reports: Iterable[ReportData]) -> ReportData:
 def _own_reports(report: object) -> Iterable[ReportData]:
     if not isinstance(report, ReportData):
         raise TimerError("Pass a list of reports to merge. Report.load(path) makes one from a file.")
-    return report.ranks.values() or [report]
+    return shares.processes(report)
 
 
 def _by_rank(reports: list[ReportData]) -> dict[int, ReportData]:

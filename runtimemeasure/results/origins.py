@@ -127,8 +127,8 @@ def _is_part_of(part: RuntimeMeasurement, whole: RuntimeMeasurement) -> bool:
     # A device's clock is coarse enough to repeat itself, but the host's is not.
     if part.count == whole.count and part.host_ms != whole.host_ms:
         return False
-    keeps_each_run = isinstance(whole.runs.distribution, np.ndarray)
-    return _may_be_among(part.runs, whole.runs) and (keeps_each_run or part.first_ms == whole.first_ms)
+    keep_each_run = all(isinstance(m.runs.distribution, np.ndarray) for m in (part, whole))
+    return _may_be_among(part.runs, whole.runs) and (keep_each_run or part.first_ms == whole.first_ms)
 
 
 def _may_be_among(part: Statistics, whole: Statistics) -> bool:

@@ -10,10 +10,8 @@ from typing import Any, TypeVar
 from msgspec import structs
 
 from runtimemeasure.results.measurement import RuntimeMeasurement
-from runtimemeasure.results.report import Paced, ReadOnly, ReportData, SlowStep, Tree
+from runtimemeasure.results.report import SLOWEST_STEPS, Paced, ReadOnly, ReportData, SlowStep, Tree
 from runtimemeasure.results.statistics import Statistics
-
-SLOWEST_STEPS = 10
 
 K = TypeVar("K")
 # One name's or path's measurements, by the key of the report that each comes from.

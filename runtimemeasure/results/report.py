@@ -12,6 +12,8 @@ from runtimemeasure.results.measurement import RuntimeMeasurement
 from runtimemeasure.results.statistics import NO_VALUES, Statistics
 from runtimemeasure.results.timeline import Timeline
 
+SLOWEST_STEPS = 10
+
 K = TypeVar("K")
 V = TypeVar("V")
 
@@ -83,6 +85,16 @@ class Span(NamedTuple):
 
     start_s: float
     end_s: float
+
+
+class Phases(NamedTuple):
+    """The fields of a report that divide its wall time."""
+
+    startup_ms: float = 0.0
+    warmup_ms: float = 0.0
+    loop_ms: float = 0.0
+    finish_ms: float = 0.0
+    outside_steps_ms: float = 0.0
 
 
 class Paced(NamedTuple):

@@ -26,10 +26,14 @@ def bulk_of(report: ReportData) -> int:
 
 def within_budget(reports: Iterable[R]) -> Iterator[R]:
     """Each is thinned before the next is asked for, so a generator never has many whole at once."""
-    bulk = 0
+    bulk, is_late = 0, {}
     for report in reports:
-        bulk += bulk_of(report)
-        yield thinned(report) if bulk > BUDGET_BYTES else report
+        # One process's intervals and checkpoints become a single report, so they are charged once.
+        process = report.recorder_id, report.machine.get("hostname"), report.pid, report.rank
+        if process not in is_late or not report.pid:
+            bulk += bulk_of(report)
+            is_late[process] = bulk > BUDGET_BYTES
+        yield thinned(report) if is_late[process] else report
 
 
 def thinned(report: R) -> R:

@@ -52,7 +52,8 @@ class Call:
         if not own:
             return
         for number, node in own.items():
-            if number != forward.hooked:  # Or a child begins there, and that begins this call too.
+            # Otherwise a child's hook on this node starts this call too.
+            if number != forward.hooked:
                 node.register_prehook(self.begin)
         forward.hooked = max(own)
         if self.ends_with_child:

@@ -220,7 +220,7 @@ def test_a_fault_keeps_finished_runs_and_the_programs_own_exit():
         import atexit, sys, time, warnings
         from cuda_tools import launch, new_stream, spin
         from runtimemeasure import manager
-        from runtimemeasure.backends.clock import keep_forever
+        from runtimemeasure.lifetimes import keep_forever
         import cuda_tools
 
         manager.enable()

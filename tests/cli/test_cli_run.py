@@ -232,6 +232,17 @@ def test_a_subprocesss_kernels_are_timed_once(python, tmp_path, cl_device, child
     assert [Report.load(path)["kernel:one"].count for path in tmp_path.glob("out.pid*.json")] == expected
 
 
+@pytest.mark.parametrize("outer", ["cupy", "jax"])
+def test_a_child_follows_run_once_a_cuda_library_is_whole(python, tmp_path, outer):
+    (tmp_path / "triton.py").touch()
+    (tmp_path / f"{outer}.py").write_text("import sys, triton\nprint('runtimemeasure' in sys.modules)")
+    child = f"import sys, {outer}; print(sys.modules['runtimemeasure'].manager.is_enabled())"
+    source = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}])"
+    (tmp_path / "runtimemeasure").symlink_to(os.path.dirname(runtimemeasure.__file__))
+    result = python(*RUN, "-o", "out.json", "program.py", source=source)
+    assert result.stdout == "False\nTrue\n", result.stderr
+
+
 def test_a_worker_that_ignores_pythonpath_is_timed_too(python, tmp_path, cl_device):
     (tmp_path / "runtimemeasure").symlink_to(os.path.dirname(runtimemeasure.__file__))
     result = python(

@@ -55,6 +55,7 @@ _BROKEN_INTO = (
     "runtimemeasure.core",
     "runtimemeasure.manager",
     "runtimemeasure.recording",
+    "runtimemeasure.records",
     "runtimemeasure.backends",
 )
 

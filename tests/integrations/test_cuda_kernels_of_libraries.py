@@ -139,6 +139,16 @@ assert sum(batch.cuda().item() for batch in data) == 6
     assert any("exp" in name for child in tmp_path.glob("out.*.json") for name in Report.load(child))
 
 
+@pytest.mark.parametrize(("library", "place"), [("torch", ", device='cuda'"), ("cupy", "")])
+def test_run_sees_an_unedited_subprocess(tmp_path, library, place):
+    child = f"import {library} as x; float(x.exp(x.ones(8{place})).sum())"
+    run_unedited(
+        f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}], check=True)", tmp_path
+    )
+    assert any("exp" in name for child in tmp_path.glob("out.pid*.json") for name in Report.load(child))
+    assert "TimerWarning" not in (tmp_path / "errors").read_text()
+
+
 def test_run_sees_numba_and_triton(tmp_path):
     program = """
 import torch, triton, triton.language as tl

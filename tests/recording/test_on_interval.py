@@ -443,3 +443,11 @@ def test_scalars_of_each_interval_go_through_tensorboard(clock, manager, tmp_pat
     writer.close()
     events = EventAccumulator(str(tmp_path)).Reload().Tensors("forward/attention/mean_ms")
     assert [float(make_ndarray(event.tensor_proto)) for event in events] == pytest.approx([2, 6])
+
+
+def test_a_short_interval_without_steps_is_on_time(clock, manager):
+    reports = []
+    with manager.on_interval(reports.append, seconds=0.01):
+        for _ in range(200):
+            spend(manager, clock, "a", 1)
+    assert max(report.wall_ms for report in reports) < 13.5

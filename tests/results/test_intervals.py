@@ -10,6 +10,7 @@ from rigs import enabled_manager
 from subprocesses import run_python
 
 from runtimemeasure import Report, RuntimeMeasurementsManager, TimerError
+from runtimemeasure.results import thinning
 from runtimemeasure.results.report import Span
 
 PHASES = ("startup_ms", "warmup_ms", "loop_ms", "finish_ms", "outside_steps_ms")
@@ -175,3 +176,20 @@ if os.fork() == 0:
     os._exit(manager.report().recorder_id in ids)
 print(os.wait()[1], manager.report().recorder_id in ids)"""
     assert run_python(code).stdout == "0 True\n"
+
+
+def test_one_process_is_charged_to_a_merges_budget_once(clock, manager, written, monkeypatch):
+    monkeypatch.setattr(thinning, "BUDGET_BYTES", 4000)
+    checkpoints = []
+    for _ in range(4):
+        work(manager, clock, runs=200)
+        checkpoints.append(written(manager.report()))
+    assert Report.merge(checkpoints)["work"].median_ms == checkpoints[-1]["work"].median_ms
+
+
+def test_a_binned_interval_is_no_repeat_of_an_exact_one(clock, manager):
+    intervals = []
+    for runs in (200, 201):
+        work(manager, clock, runs=runs)
+        intervals.append(as_version_1(manager.report(reset=True)))
+    assert Report.merge([thinning.thinned(intervals[0]), intervals[1]])["work"].count == 401

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runtimemeasure import Statistics, TimerError
-from runtimemeasure.results.statistics import are_consistent
+from runtimemeasure.formats.consistency import are_consistent
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 

@@ -7,7 +7,7 @@ import ctypes
 import weakref
 from typing import Any, NoReturn
 
-from runtimemeasure.backends.clock import Clock, Mark, Unreadable
+from runtimemeasure.backends.clock import BEING_CAPTURED, Clock, Mark, Unreadable
 from runtimemeasure.backends.cuda import contexts
 from runtimemeasure.backends.cuda.driver import call
 from runtimemeasure.backends.cuda.ring import Ring, Stamp, ring_of
@@ -76,7 +76,7 @@ class CaptureClock(CapturingClock):
         return log
 
     def _no_single_reading(self, *_: object, **__: object) -> NoReturn:
-        raise Unreadable("its stream is being captured into a graph")
+        raise Unreadable(BEING_CAPTURED)
 
     between = host_time = _no_single_reading
 

@@ -9,7 +9,7 @@ import weakref
 from typing import Any
 
 from runtimemeasure import native
-from runtimemeasure.backends.clock import Capturing, Clock, Unreadable, gone, remember
+from runtimemeasure.backends.clock import STEPPED_BACK, Capturing, Clock, Unreadable
 from runtimemeasure.backends.cuda import contexts, driver, streams
 from runtimemeasure.backends.cuda.capturing import STRADDLES, CaptureClock
 from runtimemeasure.backends.cuda.contexts import Context, Event
@@ -17,6 +17,7 @@ from runtimemeasure.backends.cuda.driver import IS_CAPTURING, CudaError, call, m
 from runtimemeasure.backends.cuda.streams import PER_THREAD
 from runtimemeasure.errors import TimerError
 from runtimemeasure.labels import Track
+from runtimemeasure.lifetimes import gone, remember
 
 _DEFAULT_STREAM_IN_CAPTURE = 906
 _STREAM_FLAGS = driver.Function("cuStreamGetFlags", 2)
@@ -65,7 +66,7 @@ class StreamClock(Clock):
         if ms >= 0:
             return ms
         if ms < 0:
-            raise Unreadable("the GPU's clock stepped back")
+            raise Unreadable(STEPPED_BACK)
         if MUST_QUERY:
             with contextlib.suppress(CudaError), sparing_captures():
                 call("cuEventQuery", stop)

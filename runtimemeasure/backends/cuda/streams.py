@@ -6,15 +6,12 @@ import operator
 import sys
 from typing import Any
 
+from runtimemeasure.backends.registry import is_stream
 from runtimemeasure.errors import TimerError
 
 # Handles 0 and 1 are the default stream, and this is the per-thread one.
 PER_THREAD = 2
 _LARGEST_HANDLE = sys.maxsize
-
-
-def is_stream(value: object) -> bool:
-    return hasattr(value, "__cuda_stream__") or type(value).__name__.endswith("Stream")
 
 
 def handle_of(stream: Any) -> int:

@@ -1,6 +1,6 @@
 """The process's one use of CUPTI, which any number of managers read.
 
-Records say nothing of when a command was launched, and those that would cost more than all the rest. But
+Records lack launch times, and the records of API calls, which have them, are too costly to turn on. But
 their correlation ids rise in the order of the launches. So each move takes an id of its own, as a marker
 that divides the commands before it from those after. It comes from a harmless call, whose callback gives it.
 Where another profiler has kept the callbacks, it comes from the record of a fill of one word.

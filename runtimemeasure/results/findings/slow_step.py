@@ -60,7 +60,7 @@ def _in_process(process: ReportData) -> Finding | None:
 
 
 def _holds_a_first_run(process: ReportData, step: SlowStep, usual_ms: float) -> bool:
-    """Then that is the finding."""
+    """Whether a slow first run explains most of the step's delay; `first_run` then reports it."""
     return any(
         excess_ms > (step.ms - usual_ms) / 2 and step.times.get(path, 0.0) >= excess_ms
         for path, excess_ms in slow_first_runs(process).items()
