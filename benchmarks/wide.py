@@ -208,14 +208,28 @@ def main():
 
 def on_cuda():
     from benchmarks import cuda
+    from runtimemeasure.backends.cuda import driver
 
     def two_events(_):
         """Each call lets go of the interpreter's lock, as it must in case the stream is full."""
-        record, (start, stop) = cuda.runtime.eventRecord, (cuda.runtime.eventCreate() for _ in range(2))
+        start, stop = (cuda.runtime.eventCreate() for _ in range(2))
         return lambda: (record(start, streams[0].ptr), record(stop, streams[0].ptr))
 
+    def with_a_kernel(run):
+        return lambda: (run(), kernel())
+
+    kernel = cuda.kernel_of(2)
+    record = driver.Function("cuEventRecord", 2).call
     heading("CUDA")
     streams = [cuda.Stream(non_blocking=True) for _ in range(32)]
     with streams[0]:
         device("cuda", streams, cuda.kernel_of, cuda.runtime.deviceSynchronize)
+    threads(
+        lambda manager: with_a_kernel(scope("cuda", streams[0])(manager)),
+        2000,
+        "16 threads, a kernel each time",
+    )
+    threads(
+        lambda _: with_a_kernel(lambda: None), 2000, "floor: 16 threads of that kernel alone", is_ours=False
+    )
     threads(two_events, 2000, "floor: 16 threads of two bare events", is_ours=False)

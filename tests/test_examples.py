@@ -1,6 +1,5 @@
 """The examples check their own results. These check that they run, and what they print."""
 
-import os
 import re
 import subprocess
 import sys
@@ -47,7 +46,7 @@ def test_the_cupy_filter_times_every_stage_of_every_frame():
 @pytest.mark.skipif(not IS_COMPILED, reason="CUPTI's callbacks must be compiled")
 def test_the_cupy_solver_lists_its_kernels():
     command = [sys.executable, EXAMPLES / "cupy_kernels.py"]
-    result = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"COLUMNS": "200"})
-    assert re.search(r"^ +kernel:cupy_add\S* +cuda +1,500 ", result.stdout, re.MULTILINE), (
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert re.search(r"^ +kernel:cupy_add\S*\s+cuda +1,500 ", result.stdout, re.MULTILINE), (
         result.stdout + result.stderr
     )

@@ -5,7 +5,7 @@ from runtimemeasure.core.places cimport Place, Whereabouts
 from runtimemeasure.core.runs cimport Run
 from runtimemeasure.recording.collector cimport Collector
 
-cdef long long CALL, FILL, KERNEL, _RECENT_NAMES, _SIGN, _MOST_WAITING, _SHORTEST_BLOCKING_COPY_NS
+cdef long long CALL, FILL, KERNEL, _RECENT_NAMES, _SIGN, _BURST, _MOST_WAITING, _SHORTEST_BLOCKING_COPY_NS
 cdef Py_ssize_t KIND, CORRELATION, START, END, STREAM, DETAIL, SIZE, THREAD
 cdef object NO_TIMES
 
@@ -38,7 +38,7 @@ cdef class Commands:
     cdef Py_ssize_t _count_until
     cdef long long[:, ::1] _records
     @cython.locals(row=Py_ssize_t, size=Py_ssize_t, correlation=cython.longlong, launched_ns=cython.longlong)
-    cdef _count_all(self, long long[:, ::1] records, Py_ssize_t moves, long long until_ns)
+    cdef _count_all(self, long long[:, ::1] records, Py_ssize_t moves, long long until_ns, double polite_until)
     @cython.locals(own=Whereabouts)
     cdef _apply(self, Move move)
     @cython.locals(own=Whereabouts)

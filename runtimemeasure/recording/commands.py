@@ -51,6 +51,9 @@ _SHORTEST_BLOCKING_COPY_NS = 50_000
 # Correlation ids wrap around at 32 bits, so a difference with this bit set is negative.
 _SIGN = 1 << 31
 _RECENT_NAMES = 1024
+# The background thread holds the interpreter's lock for only so many records at a time, which then fit into
+# the program's own calls to the driver. It stops pausing after a while, so as never to fall behind.
+_BURST, _PAUSE_S, _POLITE_S = 128, 1e-5, 0.03
 
 
 class Move:
@@ -121,7 +124,7 @@ class Commands:
             until_ns = 1 << 62
         self._waiting, self._count_until = records, 0
         try:
-            self._count_all(records, moves, until_ns)
+            self._count_all(records, moves, until_ns, 0.0 if everything else native.now() + _POLITE_S)
         finally:
             self._waiting = records[self._count_until :]
             self._collector.recorder.commands_waiting_from = (
@@ -155,7 +158,7 @@ class Commands:
         if self.shows and (name := self._name_of(KERNEL, 0, 0)):
             book.lose(book.ledger_of(book.tree.place(book.tree.root, name, CUDA)), count, LOST)
 
-    def _count_all(self, records: Any, moves: int, until_ns: int) -> None:
+    def _count_all(self, records: Any, moves: int, until_ns: int, polite_until: float) -> None:
         """Count the records before each move, and make the move once no more of them can come."""
         self._origin_ns, self._origin_s = native.real_time.time_ns(), native.now()
         run, row, size = Run(), 0, records.shape[0]
@@ -172,6 +175,8 @@ class Commands:
                 ):
                     self._count_until = row = row + 1
                     self._count(run, row - 1)
+                    if not row & (_BURST - 1) and native.now() < polite_until:
+                        native.real_time.sleep(_PAUSE_S)
                 if marker is None or (launched_ns > until_ns and size - row < _MOST_WAITING):
                     return
             self._apply(self._moves[0])

@@ -123,6 +123,34 @@ def test_a_stream_without_the_protocol_is_timed(manager, attributes):
         manager.start_cuda_timer("job", type("Array", (), attributes(stream.ptr))())
 
 
+def test_threads_that_fill_a_stuck_stream_leave_the_others_running():
+    result = run_python("""
+        import faulthandler, threading, time
+        from cuda_tools import gate, new_stream
+        from runtimemeasure import manager
+
+        faulthandler.dump_traceback_later(60, exit=True)
+        manager.enable()
+        stuck, free = new_stream(), new_stream()
+
+        def work(stream):
+            for _ in range(1500):
+                with manager.cuda_timer("job", stream):
+                    pass
+
+        work(free)
+        threads = [threading.Thread(target=work, args=[stream]) for stream in (stuck, free) * 3]
+        with gate(stuck):
+            for thread in threads:
+                thread.start()
+            time.sleep(0.5)  # Long enough to fill it. This thread must still be able to open the gate.
+        for thread in threads:
+            thread.join()
+        print(manager.get_timing("job").count)
+    """)
+    assert result.stdout == "10500\n", result.stderr
+
+
 def test_a_thread_with_no_context_is_timed_and_left_without_one(manager):
     stream = new_stream()
 

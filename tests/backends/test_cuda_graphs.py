@@ -242,6 +242,7 @@ def test_memory_is_bounded_over_thousands_of_graphs(manager, stream):
 
 def test_first_use_inside_a_capture_and_an_overflowing_ring():
     result = run_python("""
+        import time
         from cuda_tools import capture, new_stream, replay, spin
         from runtimemeasure import manager
         from runtimemeasure.backends.cuda import kernels
@@ -260,6 +261,7 @@ def test_first_use_inside_a_capture_and_an_overflowing_ring():
         for _ in range(20):
             with manager.regular_timer("host"):
                 replay(common, stream, 1000)
+                time.sleep(0.05)  # Until a collection is due. A ring of the real size lasts for many.
         print(manager.get_timing("common").count)
     """)
     assert result.stdout == "[(0, 3), (4096, 4904)]\n[(0, 3), (8192, 9808)]\n28192\n", result.stderr

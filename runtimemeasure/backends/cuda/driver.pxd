@@ -1,5 +1,5 @@
 cimport cython
-from runtimemeasure.backends.cuda.signatures cimport Exchanging, Recording
+from runtimemeasure.backends.cuda.signatures cimport Exchanging, Querying, Recording
 
 @cython.final
 cdef class Function:
@@ -16,5 +16,5 @@ cpdef record(size_t event, size_t stream)
 @cython.locals(ms=cython.float, status=int)
 cpdef double elapsed_ms(size_t start, size_t stop) except? -1
 cdef double _unless_failed(int status, double ms) except? -1
-@cython.locals(mode=int, status=int, exchange=Exchanging)
+@cython.locals(mode=int, status=int, exchange=Exchanging, query=Querying)
 cpdef bint is_busy(size_t stream) except -1

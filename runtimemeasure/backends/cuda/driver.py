@@ -88,8 +88,10 @@ def is_busy(stream: int) -> bool:
     """Whether a stream that is not capturing has work. It is quick, as a short kernel is soon done."""
     mode = _RELAXED
     exchange = cython.cast(Exchanging, _EXCHANGE_MODE.address)
+    query = cython.cast(Querying, _QUERY.address)
     exchange(cython.address(mode))
-    status = cython.cast(Querying, _QUERY.address)(stream)
+    with cython.nogil:  # It blocks for as long as another thread is blocked on this stream.
+        status = query(stream)
     exchange(cython.address(mode))
     return status == NOT_READY  # type: ignore[no-any-return]
 
