@@ -81,8 +81,14 @@ class RuntimeMeasurementsManager(Timers):
     @property
     def _records(self) -> Records:
         if (records := vars(self).get("_made_records")) is None:
-            with _loading:
+            try:  # Not `with`, which Ctrl-C can leak: see locking.py.
+                _loading.acquire()
                 from runtimemeasure.records import Records
+            finally:
+                try:  # noqa: SIM105
+                    _loading.release()
+                except RuntimeError:
+                    pass
             records = vars(self).setdefault("_made_records", Records(self._recorder, self._metadata))
         return cast("Records", records)
 
