@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def encoder():
-    width, shape = (1024, (16, 512)) if GPU else (128, (4, 32))
+    width, shape = (1024, (16, 512)) if GPU else (256, (4, 96))
     layers = [torch.nn.TransformerEncoderLayer(width, 4, 4 * width, batch_first=True) for _ in range(4)]
     x = torch.randn(*shape, width)
     return torch.nn.Sequential(*layers), lambda model: model(x).square().mean(), 1
