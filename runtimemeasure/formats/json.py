@@ -26,7 +26,7 @@ MAX_BYTES = 1 << 30
 def write(report: ReportData, file: TextIO) -> None:
     try:
         document = {"format": FORMAT, "version": VERSION, **StoredReport.dump(report)}
-        msgspec.convert(document, StoredReport)  # What would not load must not replace a file that does.
+        msgspec.convert(document, StoredReport)  # A value of a wrong type or size must not replace a file.
         text = json.dumps(
             document, allow_nan=False, check_circular=False, separators=(",", ":"), default=_as_text
         )

@@ -57,6 +57,7 @@ def _rows(
 
 def figures(m: RuntimeMeasurement) -> Row:
     """The part of a row that does not depend on the rest of the report."""
+    per_step = _per_step(m)
     return {
         "name": m.name,
         "backend": m.backend,
@@ -83,11 +84,11 @@ def figures(m: RuntimeMeasurement) -> Row:
         "pending": m.pending,
         "open": m.open,
         "warmup_count": m.warmup_count,
-        "step_mean_ms": _per_step(m).mean_ms,
-        "step_std_ms": _per_step(m).std_ms,
-        "step_max_ms": _per_step(m).max_ms,
-        "calls_per_step": divide(m.in_steps.calls, _per_step(m).count),
-        "quantity_per_step": divide(m.in_steps.quantity, _per_step(m).count),
+        "step_mean_ms": per_step.mean_ms,
+        "step_std_ms": per_step.std_ms,
+        "step_max_ms": per_step.max_ms,
+        "calls_per_step": divide(m.in_steps.calls, per_step.count),
+        "quantity_per_step": divide(m.in_steps.quantity, per_step.count),
     }
 
 

@@ -18,7 +18,7 @@ from runtimemeasure.formats.stored import Stored, StoredTuple, dump
 from runtimemeasure.labels import Path, Track
 from runtimemeasure.results.measurement import Lags, RuntimeMeasurement, Sums
 from runtimemeasure.results.metadata import checked_metadata
-from runtimemeasure.results.report import Paced, ReadOnly, ReportData, SlowStep, Span, Tree
+from runtimemeasure.results.report import Paced, ReadOnly, ReportData, SlowStep, Span, Tree, measurements_in
 from runtimemeasure.results.statistics import Histogram, Statistics
 from runtimemeasure.results.timeline import NONE, SLICE, Timeline
 
@@ -339,14 +339,9 @@ class StoredReport(Stored, kw_only=True):
             "ranks": ReadOnly(fields["ranks"]),
         }
         report = ReportData(ReadOnly(by_name), **fields)
-        for timer in (*timers, *report.tree.values()):
-            if timer.rank_totals:
-                known = {rank for rank, _ in timer.rank_totals if rank in report.ranks}
-                _require(
-                    len(known) == len(timer.rank_totals),
-                    f"{timer.name!r} has a total of an unknown or repeated rank",
-                )
-        _check_statistics(report)
+        measurements = measurements_in(report)
+        _check_rank_totals(report, measurements)
+        _check_statistics(report, measurements)
         return report
 
 
@@ -363,9 +358,14 @@ def _tree(rows: list[tuple[Path, RuntimeMeasurement | None]], by_name: dict[str,
     return tree
 
 
-def _check_statistics(report: ReportData) -> None:
+def _check_rank_totals(report: ReportData, timers: list[RuntimeMeasurement]) -> None:
+    for timer in timers:
+        if len({rank for rank, _ in timer.rank_totals if rank in report.ranks}) != len(timer.rank_totals):
+            raise ValueError(f"{timer.name!r} has a total of an unknown or repeated rank")
+
+
+def _check_statistics(report: ReportData, timers: list[RuntimeMeasurement]) -> None:
     """All at once, which is several times quicker than one by one."""
-    timers = dict.fromkeys([*report.values(), *report.tree.values()])
     if not are_consistent(_statistics_in([report, *timers])):
         faulty = (repr(timer.name) for timer in timers if not are_consistent(_statistics_in([timer])))
         raise ValueError(f"the figures of {next(faulty, 'the steps')} disagree with their distribution")

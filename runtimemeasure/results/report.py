@@ -194,3 +194,8 @@ class ReportData(Mapping[str, RuntimeMeasurement]):
         for key, _, measurement in self.tree.in_families():
             sums[key] = sums.get(key, 0.0) + measurement.self_ms
         return sums
+
+
+def measurements_in(report: ReportData) -> list[RuntimeMeasurement]:
+    """Those of its names and of its call paths, each once."""
+    return list(dict.fromkeys([*report.values(), *report.tree.values()]))

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from msgspec import structs
 
-from runtimemeasure.results.report import ReadOnly, ReportData, Tree
+from runtimemeasure.results.report import ReadOnly, ReportData, Tree, measurements_in
 from runtimemeasure.results.statistics import Statistics
 
 R = TypeVar("R", bound=ReportData)
@@ -20,7 +20,7 @@ _SMALL_BYTES = 1200
 
 def bulk_of(report: ReportData) -> int:
     """The bytes of its distributions that could be smaller."""
-    timers = {*report.values(), *report.tree.values()}
+    timers = measurements_in(report)
     return sum([each.nbytes for m in timers for each in (m.runs, m.per_step) if _is_bulky(each)])
 
 
@@ -39,7 +39,7 @@ def within_budget(reports: Iterable[R]) -> Iterator[R]:
 def thinned(report: R) -> R:
     thin = {
         m: structs.replace(m, runs=_binned(m.runs), per_step=_binned(m.per_step))
-        for m in {*report.values(), *report.tree.values()}
+        for m in measurements_in(report)
         if _is_bulky(m.runs) or _is_bulky(m.per_step)
     }
     if not thin:
