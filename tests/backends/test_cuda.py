@@ -231,14 +231,21 @@ def test_the_query_that_flushes_on_windows_leaves_a_capture_whole(manager, monke
 
 def test_lags_tell_a_device_that_is_behind_from_one_that_was_waited_for(manager):
     stream = new_stream()
-    for name in ("first", "behind", "waited for"):
-        for _ in range(9):
-            with manager.cuda_timer(name, stream):
-                spin(20, stream)
-                if name != "behind":
-                    stream.synchronize()
-        stream.synchronize()
-    behind, waited = (manager.get_timing(name).lags for name in ("behind", "waited for"))
+
+    def lags_of(name, waits):
+        # Lags go unsampled until the clocks are lined up, which takes another second if the host was held up.
+        for _ in range(100):
+            for _ in range(9):
+                with manager.cuda_timer(name, stream):
+                    spin(20, stream)
+                    if waits:
+                        stream.synchronize()
+            if (lags := manager.get_timing(name).lags).samples >= 8:
+                break
+        return lags
+
+    lags_of("first", waits=True)
+    behind, waited = lags_of("behind", waits=False), lags_of("waited for", waits=True)
     assert min(behind.behind_at_stop, waited.samples - waited.behind_at_stop) >= 5
     assert behind.kept_up == waited.kept_up == 0
 
