@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from runtimemeasure import Report, RuntimeMeasurement, Statistics
-from runtimemeasure.results.report import ReadOnly, Tree
+from runtimemeasure.results.report import CallTree, ReadOnly
 
 NAMES = 200
 # (ranks, runs of each name). A report is at its largest at 1,000 runs, the most that it keeps one by one.
@@ -29,7 +29,7 @@ def generate(runs: int) -> Report:
         tree[(name,) if name == stage else (stage, name)] = RuntimeMeasurement(
             name, runs=Statistics.of(durations), per_step=Statistics.of(durations), calls=runs
         )
-    return Report(ReadOnly((timer.name, timer) for timer in tree.values()), Tree(tree))
+    return Report(ReadOnly((timer.name, timer) for timer in tree.values()), CallTree(tree))
 
 
 def merge_here(ranks: int, runs: int) -> None:

@@ -42,7 +42,7 @@ def _documents() -> Iterator[Document]:
         except Failed as error:
             found = [f"No device was found. {error}"]
         for device in found:
-            if isinstance(device, probes.Device):
+            if isinstance(device, probes.FoundDevice):
                 yield Document(
                     f"{backend}: {device.name}", [("driver", device.driver), ("timer", _verdict(device))]
                 )
@@ -50,7 +50,7 @@ def _documents() -> Iterator[Document]:
             yield Document(backend, notes)
 
 
-def _verdict(device: probes.Device) -> str:
+def _verdict(device: probes.FoundDevice) -> str:
     try:
         return call_apart(device.check)
     except Failed as error:

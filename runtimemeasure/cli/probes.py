@@ -34,24 +34,24 @@ _SPIN = """{
 Command = Callable[[RuntimeMeasurementsManager, int], None]
 
 
-class Device(NamedTuple):
+class FoundDevice(NamedTuple):
     name: str
     driver: str
     # Gives the verdict on its timer, as a sentence. It is picklable.
     check: Callable[[], str]
 
 
-def opencl_devices() -> list[Device | str]:
+def opencl_devices() -> list[FoundDevice | str]:
     """Each device, or what is wrong with a platform that has none."""
     cpu_driver.expose()
     cl = require(OPENCL.package, "This check", OPENCL.package)
     from runtimemeasure.backends.opencl_device import describe
 
-    found: list[Device | str] = []
+    found: list[FoundDevice | str] = []
     for p, platform in enumerate(cl.get_platforms()):
         try:
             found += [
-                Device(*describe(device), functools.partial(_check_opencl, p, d))
+                FoundDevice(*describe(device), functools.partial(_check_opencl, p, d))
                 for d, device in enumerate(platform.get_devices())
             ] or [f"{platform.name} has no device."]
         except cl.Error as error:
@@ -59,13 +59,13 @@ def opencl_devices() -> list[Device | str]:
     return found
 
 
-def cuda_devices() -> list[Device | str]:
+def cuda_devices() -> list[FoundDevice | str]:
     from runtimemeasure.backends.cuda.contexts import describe
     from runtimemeasure.backends.cuda.driver import initialise, make
 
     initialise()
     return [
-        Device(*describe(index), functools.partial(_check_cuda, index))
+        FoundDevice(*describe(index), functools.partial(_check_cuda, index))
         for index in range(make("cuDeviceGetCount"))
     ]
 

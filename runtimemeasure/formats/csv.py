@@ -10,7 +10,7 @@ from typing import TextIO
 from runtimemeasure.escaping import printable
 from runtimemeasure.formats.rows import to_rows
 from runtimemeasure.results.measurement import RuntimeMeasurement
-from runtimemeasure.results.report import ReportData, Tree
+from runtimemeasure.results.report import CallTree, ReportData
 
 # Without it, Excel reads UTF-8 as the system's code page.
 BYTE_ORDER_MARK = "\ufeff"
@@ -26,7 +26,7 @@ def write(report: ReportData, file: TextIO) -> None:
 
 def _column_names(report: ReportData) -> list[str]:
     """Taken from a blank row, so that an empty report has them too."""
-    (row,) = to_rows(replace(report, tree=Tree([(("",), RuntimeMeasurement(""))])))
+    (row,) = to_rows(replace(report, tree=CallTree([(("",), RuntimeMeasurement(""))])))
     return list(row)
 
 

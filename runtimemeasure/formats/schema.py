@@ -18,7 +18,15 @@ from runtimemeasure.formats.stored import Stored, StoredTuple, dump
 from runtimemeasure.labels import Path, Track
 from runtimemeasure.results.measurement import Lags, RuntimeMeasurement, Sums
 from runtimemeasure.results.metadata import checked_metadata
-from runtimemeasure.results.report import Paced, ReadOnly, ReportData, SlowStep, Span, Tree, measurements_in
+from runtimemeasure.results.report import (
+    CallTree,
+    Paced,
+    ReadOnly,
+    ReportData,
+    SlowStep,
+    TimeSpan,
+    measurements_in,
+)
 from runtimemeasure.results.statistics import Histogram, Statistics
 from runtimemeasure.results.timeline import NONE, SLICE, Timeline
 
@@ -213,7 +221,7 @@ class StoredTimeline(Stored):
 
 
 class StoredSpan(Stored):
-    result = Span
+    result = TimeSpan
 
     start_s: Number
     end_s: Number
@@ -345,7 +353,9 @@ class StoredReport(Stored, kw_only=True):
         return report
 
 
-def _tree(rows: list[tuple[Path, RuntimeMeasurement | None]], by_name: dict[str, RuntimeMeasurement]) -> Tree:
+def _tree(
+    rows: list[tuple[Path, RuntimeMeasurement | None]], by_name: dict[str, RuntimeMeasurement]
+) -> CallTree:
     by_path = {}
     for path, own in rows:
         if (timer := by_name.get(path[-1])) is None:
@@ -353,7 +363,7 @@ def _tree(rows: list[tuple[Path, RuntimeMeasurement | None]], by_name: dict[str,
         by_path[path] = own = own or timer
         if (own.name, own.backend) != (timer.name, timer.backend):
             raise ValueError(f"the call path {list(path)} is unlike its timer")
-    tree = Tree.in_order(by_path)
+    tree = CallTree.in_order(by_path)
     _require(len(tree) == len(rows), "a call path repeats or lacks its parent")
     return tree
 

@@ -23,11 +23,11 @@ closed_gates: set[int] = set()
 saved_reports: dict[object, Report] = {}
 
 
-class Source(Protocol):
+class Reporter(Protocol):
     def _report_quietly(self, timeout: float | None = ...) -> Report: ...
 
 
-def last_report(source: Source) -> Report:
+def last_report(source: Reporter) -> Report:
     """Wait for the devices: hardly at all if their work may never start, and never for long in silence."""
     if closed_gates:
         return source._report_quietly(_GATED_S)

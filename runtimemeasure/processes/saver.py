@@ -9,7 +9,7 @@ from runtimemeasure import identity
 from runtimemeasure.complaints import failing_in_one_line
 from runtimemeasure.errors import TimerError
 from runtimemeasure.processes import native
-from runtimemeasure.processes.ending import Source, last_report, saved_reports
+from runtimemeasure.processes.ending import Reporter, last_report, saved_reports
 from runtimemeasure.processes.naming import OwnFile
 from runtimemeasure.report import Report
 
@@ -21,7 +21,7 @@ _NOT_SAVED = "Nothing was saved. "
 class Saver:
     """No error leaves a save, and nothing is written after the last one."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Reporter) -> None:
         self._source = source
         self._files: dict[str, OwnFile] = {}
         # An exported variable also reaches the programs that only read these.

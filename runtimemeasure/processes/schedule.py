@@ -15,7 +15,7 @@ from runtimemeasure import identity
 from runtimemeasure.complaints import failing_in_one_line
 from runtimemeasure.importing import when_imported
 from runtimemeasure.processes import native, sigterm
-from runtimemeasure.processes.ending import Source
+from runtimemeasure.processes.ending import Reporter
 from runtimemeasure.processes.saver import Saver
 
 PERIOD_S = 60.0
@@ -70,7 +70,7 @@ class _Process:
 _process: _Process | None = None
 
 
-def saver_of(source: Source) -> Saver:
+def saver_of(source: Reporter) -> Saver:
     """This process's saver. The first call sets it going."""
     global _process
     if _process is None:

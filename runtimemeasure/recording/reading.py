@@ -22,7 +22,7 @@ from runtimemeasure.recording.resetting import held_steps
 from runtimemeasure.recording.series import Summaries
 from runtimemeasure.recording.tally import Tally
 from runtimemeasure.results.measurement import RuntimeMeasurement, pool
-from runtimemeasure.results.report import Paced, ReadOnly, ReportData, SlowStep, Span, Tree
+from runtimemeasure.results.report import CallTree, Paced, ReadOnly, ReportData, SlowStep, TimeSpan
 from runtimemeasure.results.statistics import NO_VALUES, Statistics
 
 
@@ -72,7 +72,7 @@ class Reading:
         # Reading the timers has filled in the slowest steps' times.
         return ReportData(
             by_name=ReadOnly((timer.name, by_timer[timer]) for timer in named),
-            tree=Tree.in_order({ledger.node.path: self._by_ledger[ledger] for ledger in shown}),
+            tree=CallTree.in_order({ledger.node.path: self._by_ledger[ledger] for ledger in shown}),
             steps=next(statistics),
             steps_seen=log.seen,
             loop_steps=log.loop_steps,
@@ -87,7 +87,7 @@ class Reading:
             has_unsaved_workers=has_unsaved_workers(),
             rank=rank(),
             pid=os.getpid(),
-            spans=() if log.origin is None else (Span(log.origin, now),),
+            spans=() if log.origin is None else (TimeSpan(log.origin, now),),
             timeline=book.timeline.read(paths, log.origin or 0.0)
             if book.timeline and paths is not None
             else None,

@@ -12,7 +12,7 @@ from msgspec import structs
 from runtimemeasure.labels import Path, Track
 from runtimemeasure.results.measurement import RuntimeMeasurement, pool
 from runtimemeasure.results.pooling import Parts, pool_fields, pool_timers
-from runtimemeasure.results.report import Phases, ReadOnly, ReportData, Span
+from runtimemeasure.results.report import Phases, ReadOnly, ReportData, TimeSpan
 from runtimemeasure.results.statistics import Statistics
 from runtimemeasure.results.timeline import NONE, Timeline
 
@@ -36,12 +36,12 @@ def add_up(intervals: Sequence[ReportData]) -> ReportData:
     )
 
 
-def united(spans: Iterable[Span]) -> tuple[Span, ...]:
+def united(spans: Iterable[TimeSpan]) -> tuple[TimeSpan, ...]:
     """The same time in the fewest spans, in order."""
-    result: list[Span] = []
+    result: list[TimeSpan] = []
     for span in sorted(spans):
         if result and span.start_s <= result[-1].end_s:
-            result[-1] = Span(result[-1].start_s, max(result[-1].end_s, span.end_s))
+            result[-1] = TimeSpan(result[-1].start_s, max(result[-1].end_s, span.end_s))
         else:
             result.append(span)
     return tuple(result)

@@ -13,7 +13,7 @@ import numpy as np
 from runtimemeasure.errors import TimerError
 from runtimemeasure.results.intervals import add_up, united
 from runtimemeasure.results.measurement import RuntimeMeasurement
-from runtimemeasure.results.report import ReportData, Span
+from runtimemeasure.results.report import ReportData, TimeSpan
 from runtimemeasure.results.statistics import Statistics
 
 # A report's date is cut to the second, and is read a little after its figures.
@@ -67,7 +67,7 @@ def _without_repeats(reports: list[ReportData]) -> list[ReportData]:
     return kept
 
 
-def _length_s(spans: Iterable[Span]) -> float:
+def _length_s(spans: Iterable[TimeSpan]) -> float:
     return sum(span.end_s - span.start_s for span in spans)
 
 

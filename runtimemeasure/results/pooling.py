@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from msgspec import structs
 
 from runtimemeasure.results.measurement import RuntimeMeasurement
-from runtimemeasure.results.report import SLOWEST_STEPS, Paced, ReadOnly, ReportData, SlowStep, Tree
+from runtimemeasure.results.report import SLOWEST_STEPS, CallTree, Paced, ReadOnly, ReportData, SlowStep
 from runtimemeasure.results.statistics import Statistics
 
 K = TypeVar("K")
@@ -20,7 +20,7 @@ Parts = dict[int, RuntimeMeasurement]
 
 def pool_timers(
     reports: Mapping[int, ReportData], combine: Callable[[Parts], RuntimeMeasurement]
-) -> tuple[ReadOnly[str, RuntimeMeasurement], Tree]:
+) -> tuple[ReadOnly[str, RuntimeMeasurement], CallTree]:
     """The `by_name` and the `tree` of a report that holds all of `reports`."""
     comparable = _with_one_backend_per_name(reports)
     names = _group({key: report.by_name for key, report in comparable.items()})
@@ -30,7 +30,7 @@ def pool_timers(
         path: by_name[path[-1]] if parts == names[path[-1]] else combine(parts)
         for path, parts in paths.items()
     }
-    return ReadOnly(by_name), Tree.in_order(tree)
+    return ReadOnly(by_name), CallTree.in_order(tree)
 
 
 def pool_fields(reports: Sequence[ReportData]) -> dict[str, Any]:
@@ -79,7 +79,7 @@ def _rename(report: ReportData, renamed: dict[str, str]) -> ReportData:
     return replace(
         report,
         by_name={new(name): structs.replace(m, name=new(name)) for name, m in report.items()},
-        tree=Tree(
+        tree=CallTree(
             (tuple(map(new, path)), structs.replace(m, name=new(m.name))) for path, m in report.tree.items()
         ),
     )

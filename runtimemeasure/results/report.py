@@ -45,14 +45,14 @@ class ReadOnly(Mapping[K, V]):
         return self._items.values()
 
 
-class Tree(ReadOnly[Path, RuntimeMeasurement]):
+class CallTree(ReadOnly[Path, RuntimeMeasurement]):
     """Measurements by call path, each parent directly before its descendants."""
 
     def __getitem__(self, key: Path | str) -> RuntimeMeasurement:
         return self._items[(key,) if isinstance(key, str) else key]
 
     @classmethod
-    def in_order(cls, rows: Mapping[Path, RuntimeMeasurement]) -> Tree:
+    def in_order(cls, rows: Mapping[Path, RuntimeMeasurement]) -> CallTree:
         """Order `rows`, which hold every path's parent, keeping siblings as they come."""
         children: dict[Path, list[Path]] = {}
         for path in rows:
@@ -80,7 +80,7 @@ class Tree(ReadOnly[Path, RuntimeMeasurement]):
                     yield key, path, m
 
 
-class Span(NamedTuple):
+class TimeSpan(NamedTuple):
     """A stretch of time, on a clock that means nothing outside its own process."""
 
     start_s: float
@@ -123,7 +123,7 @@ class ReportData(Mapping[str, RuntimeMeasurement]):
     """What a `Report` holds. A name with a single call path is the same object here and in `tree`."""
 
     by_name: Mapping[str, RuntimeMeasurement] = field(default_factory=ReadOnly)
-    tree: Tree = field(default_factory=Tree)
+    tree: CallTree = field(default_factory=CallTree)
     steps: Statistics = NO_VALUES
     steps_seen: int = 0
     # The steps that `loop_ms` spans: those seen after warm-up, measured or not.
@@ -146,7 +146,7 @@ class ReportData(Mapping[str, RuntimeMeasurement]):
     # Shared by the reports of one manager in one process and by no others, even where process ids repeat.
     recorder_id: str | None = None
     # The time that the report covers, in order. Only a merge of intervals can have more than one.
-    spans: tuple[Span, ...] = ()
+    spans: tuple[TimeSpan, ...] = ()
     # Whether the process started workers whose runs are in no report.
     has_unsaved_workers: bool = False
     # None in a report of format 1.

@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from runtimemeasure.labels import Path
 from runtimemeasure.results.measurement import RuntimeMeasurement
-from runtimemeasure.results.report import Paced, ReportData, Tree
+from runtimemeasure.results.report import CallTree, Paced, ReportData
 
 K = TypeVar("K")
 
@@ -39,7 +39,7 @@ def process_name(report: ReportData, key: int) -> str:
     return f"rank {key}" if report.ranks[key].rank == key else f"process {key}"
 
 
-def outermost_ms(tree: Tree, times_ms: Mapping[Path, float]) -> dict[str, float]:
+def outermost_ms(tree: CallTree, times_ms: Mapping[Path, float]) -> dict[str, float]:
     """By backend, the sum of the times that are not already part of an ancestor's.
 
     Automatic rows count only on a backend where the program's own timers have no time.

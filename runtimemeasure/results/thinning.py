@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from msgspec import structs
 
-from runtimemeasure.results.report import ReadOnly, ReportData, Tree, measurements_in
+from runtimemeasure.results.report import CallTree, ReadOnly, ReportData, measurements_in
 from runtimemeasure.results.statistics import Statistics
 
 R = TypeVar("R", bound=ReportData)
@@ -47,7 +47,7 @@ def thinned(report: R) -> R:
     return replace(
         report,
         by_name=ReadOnly((name, thin.get(m, m)) for name, m in report.items()),
-        tree=Tree((path, thin.get(m, m)) for path, m in report.tree.items()),
+        tree=CallTree((path, thin.get(m, m)) for path, m in report.tree.items()),
     )
 
 

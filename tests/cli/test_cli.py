@@ -220,7 +220,7 @@ def three_devices():
         "raises": no_package,
         "works": functools.partial(str, "Fine"),
     }
-    return [probes.Device(name, "1.0", check) for name, check in checks.items()]
+    return [probes.FoundDevice(name, "1.0", check) for name, check in checks.items()]
 
 
 def test_a_broken_driver_or_missing_package_hides_no_other_device(command, monkeypatch):

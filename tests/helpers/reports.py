@@ -5,7 +5,7 @@ import numpy as np
 from runtimemeasure import Report
 from runtimemeasure.labels import Track
 from runtimemeasure.results.measurement import RuntimeMeasurement, Sums, pool
-from runtimemeasure.results.report import ReadOnly, Tree
+from runtimemeasure.results.report import CallTree, ReadOnly
 from runtimemeasure.results.statistics import Statistics
 from runtimemeasure.results.timeline import NONE, SLICE, Timeline
 
@@ -55,7 +55,7 @@ def report_of(*timers, step_ms=(), **fields):
     defaults = {"steps_seen": steps.count, "loop_steps": steps.count, "loop_ms": steps.total_ms}
     return Report(
         by_name=ReadOnly((name, pool(parts) if parts[1:] else parts[0]) for name, parts in by_name.items()),
-        tree=Tree.in_order(dict(timers)),
+        tree=CallTree.in_order(dict(timers)),
         steps=steps,
         **defaults | {"machine": MACHINE} | fields,
     )

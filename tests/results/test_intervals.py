@@ -11,7 +11,7 @@ from subprocesses import run_python
 
 from runtimemeasure import Report, RuntimeMeasurementsManager, TimerError
 from runtimemeasure.results import thinning
-from runtimemeasure.results.report import Span
+from runtimemeasure.results.report import TimeSpan
 
 PHASES = ("startup_ms", "warmup_ms", "loop_ms", "finish_ms", "outside_steps_ms")
 _lengths_ms = itertools.count(1.0, 1 / 1024)
@@ -117,7 +117,7 @@ def test_timelines_are_joined_on_one_clock(manager):
 
 
 def interval(start_s, end_s, *timers, **fields):
-    return report_of(*timers, recorder_id="one", spans=(Span(start_s, end_s),), **fields)
+    return report_of(*timers, recorder_id="one", spans=(TimeSpan(start_s, end_s),), **fields)
 
 
 def test_a_run_that_finished_later_is_no_longer_pending_or_open():

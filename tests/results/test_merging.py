@@ -8,7 +8,7 @@ from reports import MACHINE, report_of, solver, timer
 
 from runtimemeasure import Report, RuntimeMeasurement, Statistics, TimerError
 from runtimemeasure.results import thinning
-from runtimemeasure.results.report import Tree
+from runtimemeasure.results.report import CallTree
 
 
 def test_ranks_may_hold_different_names_or_none():
@@ -139,7 +139,7 @@ def test_a_merge_past_its_budget_bins_the_later_ranks(monkeypatch, tmp_path):
             timers = {
                 name: RuntimeMeasurement(name, runs=Statistics.of(own)) for name in ("all", f"own {rank}")
             }
-            yield Report(timers, Tree({(name,): m for name, m in timers.items()}), rank=rank)
+            yield Report(timers, CallTree({(name,): m for name, m in timers.items()}), rank=rank)
 
     Report.merge(reports()).save(tmp_path / "merged.json")
     merged = Report.load(tmp_path / "merged.json")

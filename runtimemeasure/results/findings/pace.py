@@ -16,7 +16,7 @@ from runtimemeasure.results import shares
 from runtimemeasure.results.communication import COMMUNICATION
 from runtimemeasure.results.findings.finding import LEAST_STEPS, Finding, in_each_process, named, typical
 from runtimemeasure.results.measurement import RuntimeMeasurement
-from runtimemeasure.results.report import ReportData, Tree
+from runtimemeasure.results.report import CallTree, ReportData
 from runtimemeasure.results.shares import HOST
 from runtimemeasure.results.units import bare_duration, percent
 
@@ -153,7 +153,7 @@ def _by_lags(process: ReportData, stretch: _Stretch) -> Finding | None:
 
 
 def _proven_ms(
-    tree: Tree, stretch: _Stretch, share: Callable[[RuntimeMeasurement], float]
+    tree: CallTree, stretch: _Stretch, share: Callable[[RuntimeMeasurement], float]
 ) -> tuple[float, Path | None]:
     """The time that a timer, or else those under it, give evidence for, and the one that gives most."""
     own_ms = {
@@ -203,7 +203,7 @@ def _later_runs_ms(m: RuntimeMeasurement) -> tuple[float, float]:
     return m.total_ms - first_ms, m.host_ms - first_ms if m.host_ms > first_ms else m.host_ms
 
 
-def _longest_on_a_device(tree: Tree, stretch: _Stretch) -> Path | None:
+def _longest_on_a_device(tree: CallTree, stretch: _Stretch) -> Path | None:
     return _longest({path: ms for path, ms in stretch.times_ms.items() if tree[path].backend != HOST})
 
 
