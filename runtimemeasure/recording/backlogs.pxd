@@ -5,7 +5,7 @@ from runtimemeasure.core.runs cimport Run
 
 cdef Py_ssize_t _MOST_RUNS, _MOST_MISSES, _SUSPECT_BACKLOG
 
-cdef class Reader:
+cdef class RunReader:
     cdef bint read(self, Run run, bint ends_step) except -1
 
 @cython.final
@@ -24,12 +24,12 @@ cdef class Backlogs:
     @cython.locals(backlog=Backlog)
     cdef add(self, Run run, Clock clock)
     @cython.locals(backlog=Backlog, allowance=Py_ssize_t, misses=Py_ssize_t)
-    cdef bint drain(self, Reader reader, bint everything, Run newest) except -1
+    cdef bint drain(self, RunReader reader, bint everything, Run newest) except -1
     @cython.locals(backlog=Backlog)
-    cdef _drain_abreast(self, Reader reader)
+    cdef _drain_abreast(self, RunReader reader)
     @cython.locals(run=Run, following=Run)
     cdef Py_ssize_t _drain(
-        self, Reader reader, Backlog backlog, Py_ssize_t allowance, Run newest, bint thorough
+        self, RunReader reader, Backlog backlog, Py_ssize_t allowance, Run newest, bint thorough
     ) except -1
     @cython.locals(backlog=Backlog)
     cpdef remove(self, is_unwanted)

@@ -21,7 +21,7 @@ _SUSPECT_BACKLOG = 2048
 _MOST_ABREAST = 256
 
 
-class Reader:
+class RunReader:
     def read(self, run: Run, ends_step: bool) -> bool:
         """Say whether it is done with a run, which may be the last here of its step."""
         raise NotImplementedError
@@ -60,7 +60,7 @@ class Backlogs:
     def runs(self) -> list[Run]:
         return [run for backlog in self._by_clock.values() for run in backlog.runs[backlog.first :]]
 
-    def drain(self, reader: Reader, everything: bool, newest: Run | None) -> bool:
+    def drain(self, reader: RunReader, everything: bool, newest: Run | None) -> bool:
         """Read all the finished runs, or a bounded number. Return whether that bound was reached."""
         if not self._by_clock:
             return False
@@ -82,7 +82,7 @@ class Backlogs:
                 return not allowance
         return False
 
-    def _drain_abreast(self, reader: Reader) -> None:
+    def _drain_abreast(self, reader: RunReader) -> None:
         """Read long backlogs roughly in their devices' order, since busy time remembers only so far back."""
         backlogs = list(self._by_clock.values())
         while len(backlogs) > 1:
@@ -91,7 +91,7 @@ class Backlogs:
                 backlogs.remove(backlog)
 
     def _drain(
-        self, reader: Reader, backlog: Backlog, allowance: int, newest: Run | None, thorough: bool
+        self, reader: RunReader, backlog: Backlog, allowance: int, newest: Run | None, thorough: bool
     ) -> int:
         """Return what is left of the allowance."""
         flushed, runs = False, backlog.runs

@@ -32,7 +32,7 @@ cdef class Commands:
     cdef dict _names, _tracks, _by_thread, _thread_of, _is_helper
     cdef Whereabouts _everyone
     cdef Place _place
-    cdef list _recent, _one_run
+    cdef list _recent
     cdef long long _place_thread, _origin_ns
     cdef double _origin_s
     cdef Py_ssize_t _count_until

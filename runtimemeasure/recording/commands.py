@@ -162,7 +162,7 @@ class Commands:
         """Count the records before each move, and make the move once no more of them can come."""
         self._origin_ns, self._origin_s = native.real_time.time_ns(), native.now()
         run, row, size = Run(), 0, records.shape[0]
-        run.detailed, self._one_run, self._records = True, [run], records
+        run.detailed, self._records = True, records
         while True:
             marker = self._moves[0].marker if moves else None
             if marker is None or marker.launched_ns:
@@ -273,19 +273,16 @@ class Commands:
                 place.node, cast(str, named.name), HOST if named.kind == CALL else CUDA
             )
             node.timer.late = True
-        if recorder.was_reset_since(place, node.timer):
-            book.forget(node)
+        run.node = node
+        if not collector.count_late(run, place):
             return
-        run.node, run.step, run.counted = node, place.step, False
-        run.warmup = node.timer.serve_warmup(recorder.warmup_runs)
-        book.count(self._one_run)
         if run.cause is NO_TIMES:
             book.miss(place)
             return
         if named.kind != CALL:
             book.cover(place, run.started, run.stopped)
             if place.step is not None:
-                collector.stretch(place.step, run.started, run.stopped, place.time)
+                book.log.stretch(place.step, run.started, run.stopped, place.time)
         if recorder.timeline:
             book.place(run, self._track(named.kind, stream), run.started, run.ms)
 

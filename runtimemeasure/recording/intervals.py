@@ -61,7 +61,7 @@ class Interval:
         collector.collect_all()
         # The open step may have had runs already, so it is no whole step.
         step = recorder.step
-        journal = Journal(collector.closed if step is None else step.serial, True)
+        journal = Journal(collector.holds.closed if step is None else step.serial, True)
         self._listener = Listener(journal, native.now(), self._length, self._seconds)
         self._listener.next_number = self._steps.count if step is None else step.number + 1
         collector.set_listeners([*collector.listeners, self._listener])

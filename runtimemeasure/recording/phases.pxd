@@ -18,3 +18,4 @@ cdef class StepLog:
     cdef add_passed(self, Step step, Step own)
     cdef _add_whole(self, Step step)
     cdef add(self, Step step)
+    cdef stretch(self, Step step, double began, double ended, double queued_at)

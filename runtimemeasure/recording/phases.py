@@ -63,6 +63,13 @@ class StepLog:
             self.loop_steps += 1
         self.ended = run.stopped
 
+    def stretch(self, step: Step, began: float, ended: float, queued_at: float) -> None:
+        """Let a step last for some work that it gave a device."""
+        if not step.device_began or began < step.device_began:
+            step.device_began, step.first_lag_s = began, began - queued_at
+        step.device_ended = max(step.device_ended, ended)
+        self.device_ended = max(self.device_ended, ended)
+
     def phases(self, now: float, open_step: Step | None, device_is_busy: bool) -> Phases:
         if self.origin is None:
             return Phases()

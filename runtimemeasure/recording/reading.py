@@ -18,7 +18,6 @@ from runtimemeasure.labels import Path
 from runtimemeasure.recording.book import Account, Book, Ledger
 from runtimemeasure.recording.collector import Collector
 from runtimemeasure.recording.coverage import Coverage
-from runtimemeasure.recording.resetting import held_steps
 from runtimemeasure.recording.series import Summaries
 from runtimemeasure.recording.tally import Tally
 from runtimemeasure.results.measurement import RuntimeMeasurement, pool
@@ -223,7 +222,7 @@ class Snapshot(Reading):
         super().__init__(collector.recorder, collector.book, name)
         self._collector, self._ends_interval = collector, ends_interval
         self._open_step = collector.recorder.step
-        self._held = held_steps(collector)
+        self._held = collector.holds.waiting_steps()
         # In this order, so that a run that stops meanwhile is in one or the other.
         open_runs = collector.recorder.lanes.open_runs()
         self._pending = {run: None for run in collector.pending_runs() if name in (None, run.node.timer.name)}
@@ -239,7 +238,7 @@ class Snapshot(Reading):
         collector = self._collector
         if timer.late:
             return collector.pace.closed, collector.pace.measured
-        return collector.closed, collector.measured - self._held.get(timer, 0)
+        return collector.holds.closed, collector.holds.measured - self._held.get(timer, 0)
 
 
 def _has_runs(m: RuntimeMeasurement) -> bool:

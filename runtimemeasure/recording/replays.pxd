@@ -18,7 +18,7 @@ cdef class Region:
     cdef Node node_under(self, Node above, Collector collector)
 
 @cython.final
-cdef class Device:
+cdef class ReplayingDevice:
     cdef readonly Boundaries boundaries
     cdef readonly dict kinds, regions
     cdef long long read
@@ -32,12 +32,12 @@ cdef class Replays:
     cdef readonly double settled
     cdef readonly long long progress
     @cython.locals(
-        device=Device, region=Region, stream=Stream, run=Run, entries="const long long[:, :]", first=cython.longlong,
+        device=ReplayingDevice, region=Region, stream=Stream, run=Run, entries="const long long[:, :]", first=cython.longlong,
         row=Py_ssize_t, offset_s=double, began=double,
     )
     cdef _count_all(self, arrival)
     @cython.locals(region=Region)
-    cdef _count_losses(self, Device device, dict losses)
+    cdef _count_losses(self, ReplayingDevice device, dict losses)
     cdef _give_up_placing(self, Region region)
     @cython.locals(around=Run)
     cdef _count(self, Run run, Region region, Stream stream, double began)

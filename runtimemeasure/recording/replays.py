@@ -46,7 +46,7 @@ class Region:
         return self._node
 
 
-class Device:
+class ReplayingDevice:
     """What one log holds."""
 
     def __init__(self, log: ReplayLog, place: Place) -> None:
@@ -60,7 +60,7 @@ class Replays:
     def __init__(self, collector: Collector) -> None:
         self._collector = collector
         self._logs: dict[object, Any] = {}
-        self._devices: dict[object, Device] = {}
+        self._devices: dict[object, ReplayingDevice] = {}
         self._queueing = Lock()
         # What any manager's collection has found for this one.
         self.arrivals: deque[Arrival] = deque()
@@ -77,7 +77,7 @@ class Replays:
             around = around.parent
         log = clock.log_for(self._logs, self)
         if (device := self._devices.get(log.source)) is None:
-            device = self._devices.setdefault(log.source, Device(log, recorder.place_of(run.lane)))
+            device = self._devices.setdefault(log.source, ReplayingDevice(log, recorder.place_of(run.lane)))
             if self.moved not in recorder.followers:
                 recorder.followers.append(self.moved)
         likeness = *names, run.numbered, run.extra_calls, run.quantity, clock.key
@@ -147,7 +147,7 @@ class Replays:
         region.is_elsewhere = recorder.tree.timer(region.names[-1]).is_stepless = True
         recorder.notices["replays elsewhere"] = ELSEWHERE
 
-    def _count_losses(self, device: Device, losses: dict[int, int]) -> None:
+    def _count_losses(self, device: ReplayingDevice, losses: dict[int, int]) -> None:
         book, boundaries = self._collector.book, device.boundaries
         for kind, count in losses.items():
             if stream := boundaries.by_kind.get(kind):
@@ -165,20 +165,16 @@ class Replays:
         if not place.records:
             return
         run.node = node = region.node_under(place.node, collector)
-        if recorder.was_reset_since(place, node.timer):
-            collector.book.forget(node)
-            return
         for around in place.runs:
             if around.node is node:  # As in a recursion, only the outer run counts.
                 return
-        run.step, run.counted = place.step, False
         run.numbered, run.extra_calls, run.quantity = region.numbered, region.extra_calls, region.quantity
         run.cause = None if run.ms >= 0 else CLASH if run.ms == -1e-6 else STEPPED_BACK
-        run.warmup = node.timer.serve_warmup(recorder.warmup_runs)
         is_placed = began == began and run.cause is None
         run.started = began if is_placed else run.started
         run.stopped = ended = run.started + run.ms / 1e3
-        collector.book.count([run])
+        if not collector.count_late(run, place):
+            return
         parent = place.parent
         if (
             len(region.names) == 1
@@ -189,6 +185,6 @@ class Replays:
             parent.span.covered_ms += run.ms
             parent.warmup_ms += run.ms if run.warmup and parent.step is run.step else 0.0
         if is_placed and place.step is not None:
-            collector.stretch(place.step, began, ended, place.time)
+            collector.book.log.stretch(place.step, began, ended, place.time)
         if is_placed and recorder.timeline:
             collector.book.place(run, stream.track or region.track, began, run.ms)

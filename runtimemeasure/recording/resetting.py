@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
-
 import numpy as np
 
 from runtimemeasure import native
@@ -16,21 +14,17 @@ from runtimemeasure.recording.phases import StepLog
 from runtimemeasure.recording.timeline import TimelineRecorder
 
 
-def held_steps(collector: Collector) -> Counter[Timer]:
-    """For each name, the ended steps that are waiting for one of its runs."""
-    ended = [step for step in collector.held_steps if step.serial <= collector.closed and not step.cancelled]
-    return Counter(timer for step in ended for timer in step.holds or ())
-
-
 def next_interval(collector: Collector, now: float) -> Book:
     """A book that starts at `now`, with the sums of the unsettled steps. Nothing is changed yet."""
     old = collector.book
     book = _empty_book(collector, now)
     book.warned, book.unwarned = old.warned, old.unwarned
-    for timer, held in held_steps(collector).items():
-        book.accounts[timer] = Account(collector.pace.measured if timer.late else collector.measured - held)
+    for timer, held in collector.holds.waiting_steps().items():
+        book.accounts[timer] = Account(
+            collector.pace.measured if timer.late else collector.holds.measured - held
+        )
     for timer, account in old.accounts.items():
-        closed = collector.pace.closed if timer.late else collector.closed
+        closed = collector.pace.closed if timer.late else collector.holds.closed
         for ledger in account.ledgers:
             if (
                 not ledger.per_step.is_empty()
@@ -53,7 +47,9 @@ def _empty_book(collector: Collector, now: float) -> Book:
     warmed_up = [timer for timer in timers if timer.warmups_served][-paths.PATH_LIMIT :]
     kept = [timer for timer in timers if timer.definition or timer.captured] + warmed_up
     log = StepLog(now if recorder.enabled or old.log.origin is not None else None)
-    book = Book(Tree({timer.name: timer for timer in kept}), log, collector.measured, collector.pace.measured)
+    book = Book(
+        Tree({timer.name: timer for timer in kept}), log, collector.holds.measured, collector.pace.measured
+    )
     book.closed, book.late_closed = old.closed, old.late_closed
     book.covers_from = now
     book.timeline = TimelineRecorder() if recorder.timeline else None
@@ -71,14 +67,14 @@ def turn_to(collector: Collector, book: Book) -> None:
     for ledger in book.ledgers:
         ledger.node.ledger = ledger
     book.journals = collector.book.journals
-    collector.book, recorder.tree = book, book.tree
+    collector.count_in(book)
 
 
 def reset_all(collector: Collector) -> None:
     _forget_unfinished(collector, None)
     book = _empty_book(collector, native.now())
-    book.late_steps_before = collector.measured
-    collector.pace.forget_until(collector.closed)
+    book.late_steps_before = collector.holds.measured
+    collector.pace.forget_until(collector.holds.closed)
     for timer in collector.book.tree.timers.copy().values():
         timer.backend = timer.backend if timer.captured else None
     turn_to(collector, book)
@@ -90,7 +86,7 @@ def reset_name(collector: Collector, name: str) -> None:
         return
     _forget_unfinished(collector, timer)
     account = book.accounts.setdefault(timer, Account(0))
-    account.clear(collector.measured)
+    account.clear(collector.holds.measured)
     for step in book.log.slowest:
         step.times = {path: ms for path, ms in (step.times or {}).items() if path[-1] != name}
     book.unwarned = {key: who for key, who in book.unwarned.items() if who != name}
@@ -103,10 +99,14 @@ def reset_name(collector: Collector, name: str) -> None:
 def _forget_unfinished(collector: Collector, timer: Timer | None) -> None:
     """Forget the pending runs of `timer`, or of all, and take the open ones out of the ended steps."""
     for run in collector.recorder.lanes.open_runs():
-        if timer in (None, run.node.timer) and run.step is not None and run.step.serial <= collector.closed:
+        if (
+            timer in (None, run.node.timer)
+            and run.step is not None
+            and run.step.serial <= collector.holds.closed
+        ):
             for journal in collector.book.journals:
                 journal.note_parted(run.step, [run.node.timer])
-            collector.let_go(run)
+            collector.holds.let_go(run)
             run.step = None
     for run in collector.pending_runs():
         if timer in (None, run.node.timer):
@@ -115,7 +115,7 @@ def _forget_unfinished(collector: Collector, timer: Timer | None) -> None:
                 run.step.forgotten = True
             for journal in collector.book.journals:
                 journal.note_dropped(run, FORGOTTEN)
-            collector.let_go(run)
+            collector.holds.let_go(run)
 
     if collector.recorder.followers:
         _forget_late_runs(collector, timer)
@@ -125,11 +125,11 @@ def _forget_unfinished(collector: Collector, timer: Timer | None) -> None:
         is_needed = run.parent is not None and run.parent.span is not None and not run.parent.counted
         if not run.counted or is_needed or (run.span is not None and run.span.clock.must_hold(run.span.stop)):
             return False
-        collector.finish(run)
+        collector.devices.finish(run)
         return True
 
     if not collector.busy:
-        collector.backlogs.remove(discard)
+        collector.devices.backlogs.remove(discard)
 
 
 def _forget_late_runs(collector: Collector, timer: Timer | None) -> None:

@@ -12,7 +12,7 @@ import pytest
 from rigs import SLACK
 
 from runtimemeasure import TimerError, TimerWarning
-from runtimemeasure.recording import collector
+from runtimemeasure.recording import device_runs
 
 
 def host_ms(since):
@@ -262,14 +262,14 @@ def test_timer_calls_collect_without_any_read(manager, device):
 
 
 def test_runs_past_the_pending_limit_are_dropped(manager, device, monkeypatch):
-    monkeypatch.setattr(collector, "PENDING_LIMIT", 20)
+    monkeypatch.setattr(device_runs, "PENDING_LIMIT", 20)
     with device.gate():
         for _ in range(30):
             with device.scope(manager, "job"):
                 pass
     with pytest.warns(TimerWarning, match="already waiting"):
         timing = manager.get_timing("job")
-    assert (timing.count, timing.drop_causes) == (20, ((collector.TOO_MANY_PENDING, 10),))
+    assert (timing.count, timing.drop_causes) == (20, ((device_runs.TOO_MANY_PENDING, 10),))
 
 
 def test_reset_forgets_pending_runs_and_keeps_open_ones(manager, device):
