@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import weakref
-from _thread import RLock
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TextIO, TypeVar, cast, overload
 
@@ -21,6 +20,7 @@ from runtimemeasure.core.steps import Steps
 from runtimemeasure.core.timers import Timers
 from runtimemeasure.errors import TimerError
 from runtimemeasure.lifetimes import keep_forever
+from runtimemeasure.locking import Lock
 from runtimemeasure.optional import require
 
 # All that needs NumPy is imported at the call, so that a program that never measures does not wait for it.
@@ -36,17 +36,23 @@ T = TypeVar("T")
 
 _managers: weakref.WeakSet[RuntimeMeasurementsManager] = weakref.WeakSet()
 # A child that was forked in the middle of another thread's import could never finish it.
-_loading = RLock()
+_loading = Lock()
+_loading.hold_across_forks()
+
+
+def _import_records() -> type[Records]:
+    from runtimemeasure.records import Records
+
+    return Records
 
 
 def _after_fork() -> None:
-    _loading.release()
     for each in _managers:
         each._start_afresh_in_child()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_after_fork)
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 class RuntimeMeasurementsManager(Timers):
@@ -81,15 +87,8 @@ class RuntimeMeasurementsManager(Timers):
     @property
     def _records(self) -> Records:
         if (records := vars(self).get("_made_records")) is None:
-            try:  # Not `with`, which Ctrl-C can leak: see locking.py.
-                _loading.acquire()
-                from runtimemeasure.records import Records
-            finally:
-                try:  # noqa: SIM105
-                    _loading.release()
-                except RuntimeError:
-                    pass
-            records = vars(self).setdefault("_made_records", Records(self._recorder, self._metadata))
+            make = cast("type[Records]", _loading.call(_import_records))
+            records = vars(self).setdefault("_made_records", make(self._recorder, self._metadata))
         return cast("Records", records)
 
     @property
