@@ -9,10 +9,11 @@ cdef class Run:
     cdef public Run below, parent
     cdef public Step step
     cdef public double started, stopped, ms, covered_ms
-    cdef public bint open, scoped, held, taken, counted, detailed
+    cdef public bint open, scoped, held, taken, counted, placed, detailed
     cdef public bint numbered, warmup, repeat, stranded, contested, doubted, helped
     cdef public double host_ms, extra_calls, quantity, paused_at, paused_s, overlap_ms, warmup_ms
     cdef public long long last_move
+    cdef public Py_ssize_t stage
     cdef public Span span
     cdef public Run detour
     cdef public object cause, frame

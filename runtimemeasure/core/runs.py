@@ -34,7 +34,9 @@ class Run:
     covered_ms: float
     held: bool  # Whether its step's sum is waiting for it.
     taken: bool  # Into a device's backlog.
+    stage: int  # How far counting it had come when Ctrl-C arrived.
     counted: bool
+    placed: bool  # On the timeline.
 
     # Whoever sets one of the attributes below sets this too, so that most runs need not look at them.
     detailed: bool
@@ -63,11 +65,11 @@ class Run:
         """Make a counted run as good as new, apart from what every start sets."""
         self.below = self.parent = self.step = None  # type: ignore[assignment]
         self.scoped = self.held = self.taken = self.detailed = self.numbered = self.warmup = False
-        self.stranded = self.contested = self.doubted = self.repeat = self.helped = False
+        self.stranded = self.contested = self.doubted = self.repeat = self.helped = self.placed = False
         self.extra_calls = self.quantity = self.paused_at = self.paused_s = self.overlap_ms = (
             self.warmup_ms
         ) = 0.0
-        self.host_ms, self.last_move = 0.0, 0
+        self.host_ms, self.last_move, self.stage = 0.0, 0, 0
 
     def is_reusable(self) -> bool:
         return not self.detailed or (self.cause is None and self.frame is None and self.detour is None)

@@ -6,6 +6,8 @@ from runtimemeasure.backends.registry cimport Backend
 @cython.freelist(128)
 @cython.final
 cdef class Span:
+    cdef public double began_at
+    cdef public bint is_passed_up
     cdef public Clock clock
     cdef public object target, start, stop, place
     cdef public int probed

@@ -35,6 +35,9 @@ class Span:
     _last_command: float
     covered_ms: float  # By its children on the same clock.
     overlaps: list[Span] | None  # Its children's that were still open at its stop.
+    # Kept by the collector, which reads it again after Ctrl-C.
+    began_at: float
+    is_passed_up: bool
 
     def prepare(self, clock: Clock, target: object) -> Span:
         self.clock, self.target = clock, target

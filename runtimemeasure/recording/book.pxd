@@ -11,6 +11,7 @@ from runtimemeasure.recording.tally cimport Tally
 from runtimemeasure.recording.timeline cimport TimelineRecorder
 
 cdef double inf, nan
+cdef Py_ssize_t _TALLIED, _IN_STEP, _IN_NAMES_STEP, _NUMBERED
 
 @cython.final
 cdef class Account:
@@ -61,10 +62,10 @@ cdef class Book:
     @cython.locals(ledger=Ledger, run=Run, is_told=cython.bint)
     cpdef count(self, list runs)
     cdef Ledger _ledger_for(self, Run run)
-    @cython.locals(journal=Journal)
     cdef bint _leaves_out(self, Run run, Ledger ledger) except -1
-    @cython.locals(journal=Journal)
     cdef _count_details(self, Run run, Ledger ledger)
+    @cython.locals(journal=Journal)
+    cdef _tell(self, Run run, Ledger ledger, double numbered_ms)
     @cython.locals(journal=Journal)
     cpdef probe(self, Run run, double start_s, double stop_s, bint was_busy, double ms, runs)
     @cython.locals(journal=Journal)

@@ -23,6 +23,8 @@ FORGOTTEN = "reset() came before they had finished"
 # With many paths, batches shrink from the largest size to the smallest, to stay within this many values.
 _UNFOLDED_LIMIT = 1 << 18
 _LARGEST_BATCH, _SMALLEST_BATCH = 4096, 128
+# The stages of counting a run, in their order. Each journal is one more.
+_TALLIED, _IN_STEP, _IN_NAMES_STEP, _NUMBERED = 1, 2, 3, 4
 
 
 class Account:
@@ -128,13 +130,16 @@ class Book:
             account.per_step = account.ledgers[0].per_step.copy(0, True, False)
             account.busy = account.ledgers[0].busy and account.ledgers[0].busy.copy()
         ledger = Ledger(node, account, len(self.ledgers))
-        self.ledgers.append(ledger)
-        account.ledgers.append(ledger)
+        self.ledgers += (ledger,)  # Ctrl-C can land after `append`.
+        account.ledgers += (ledger,)
         node.ledger = ledger
         self._batch = max(_SMALLEST_BATCH, min(_LARGEST_BATCH, _UNFOLDED_LIMIT // len(self.ledgers)))
 
     def count(self, runs: list[Run]) -> None:
-        """Count finished runs, each child before its parent. After a Ctrl-C, they can be given again."""
+        """Count finished runs, each child before its parent. After a Ctrl-C, they can be given again.
+
+        Ctrl-C can land on any call, so each call that adds something is a stage, which is not repeated.
+        """
         is_told = self.verbose or len(self.journals) > 0
         for run in runs:
             if run.counted:
@@ -148,9 +153,12 @@ class Book:
             series = ledger.series
             if series.size == series.room:
                 series.make_room(self._batch)
-            if run.detailed or run.covered_ms:
+            if (run.detailed or run.covered_ms) and run.stage < _TALLIED:
                 ledger.tally.add_run(run, run.extra_calls)
-            series.values[series.size], run.counted = ms, True
+                run.stage = _TALLIED
+            if run.detailed or step is not None or is_told:
+                self._count_details(run, ledger)
+            series.values[series.size], run.counted, run.stage = ms, True, 0
             series.size += 1
             if run.parent is not None:
                 run.parent.covered_ms += ms
@@ -159,8 +167,6 @@ class Book:
             # Several queues are collected in no particular order.
             if run.stopped >= ledger.last_stopped:
                 ledger.last_stopped, ledger.last_ms = run.stopped, ms
-            if run.detailed or step is not None or is_told:
-                self._count_details(run, ledger)
 
     def _ledger_for(self, run: Run) -> Ledger:
         if self.tree.current(run.node).tree is None:
@@ -179,46 +185,53 @@ class Book:
             run.warmup = True
         if run.cause is not None:
             _spoil_step(run, ledger)
+            run.ms = run.covered_ms + run.overlap_ms  # Its children stand in for it.
+            self._tell(run, ledger, nan)
             self._lose(ledger, 1, run.cause)
-            run.counted, run.ms = True, run.covered_ms + run.overlap_ms  # Its children stand in for it.
-            if run.numbered and not run.warmup:
-                ledger.numbered.add(run.began(), nan)
         elif run.warmup:
-            run.counted, ledger.warmup_count = True, ledger.warmup_count + 1
+            self._tell(run, ledger, nan)
+            ledger.warmup_count += 1
             if run.started < ledger.first_started:
                 ledger.first_started, ledger.first_ms = run.started, run.ms
-            if self.verbose:
-                _say(ledger.node, run.ms, " (warm-up)")
             if run.parent is not None and run.parent.step is step:  # Otherwise the whole step is left out.
                 run.parent.warmup_ms, run.parent.detailed = run.parent.warmup_ms + run.ms, True
         else:
             return False
+        run.counted, run.stage = True, 0
         if run.parent is not None:
             run.parent.covered_ms += run.ms
-        for journal in self.journals:
-            journal.note_run(run)
         return True
 
     def _count_details(self, run: Run, ledger: Ledger) -> None:
-        if run.numbered:
-            ledger.numbered.add(run.began(), run.ms)
+        step, unsteady_ms = run.step, 0.0
+        if step is not None and step.measured:
+            unsteady_ms = run.ms * (step.weight - 1)
+            if run.stage < _IN_STEP:
+                ledger.per_step.tally.add_run(run, run.extra_calls + 1)
+                run.stage = _IN_STEP
+            if ledger.account.per_step is not None and run.stage < _IN_NAMES_STEP:
+                ledger.account.per_step.tally.add_run(run, run.extra_calls + 1)
+                run.stage = _IN_NAMES_STEP
+        if run.numbered or self.verbose or self.journals:
+            self._tell(run, ledger, run.ms)
         if run.warmup_ms:
-            ledger.unsteady_ms -= min(run.warmup_ms, run.ms)
+            unsteady_ms -= min(run.warmup_ms, run.ms)
             if run.parent is not None:
                 run.parent.warmup_ms, run.parent.detailed = run.parent.warmup_ms + run.warmup_ms, True
-        if run.step is not None and run.step.measured:
-            ledger.unsteady_ms += run.ms * (run.step.weight - 1)
-            try:
-                ledger.per_step.tally.add_run(run, run.extra_calls + 1)
-                if ledger.account.per_step is not None:
-                    ledger.account.per_step.tally.add_run(run, run.extra_calls + 1)
-            except BaseException:
-                _spoil_step(run, ledger)
-                raise
-        for journal in self.journals:
+        ledger.unsteady_ms += unsteady_ms
+
+    def _tell(self, run: Run, ledger: Ledger, numbered_ms: float) -> None:
+        """Pass a run on to all that keep or show single runs."""
+        if run.stage < _NUMBERED:
+            if run.numbered and not run.warmup:
+                ledger.numbered.add(run.began(), numbered_ms)
+            run.stage = _NUMBERED
+        while run.stage - _NUMBERED < len(self.journals):
+            journal = self.journals[run.stage - _NUMBERED]
             journal.note_run(run)
-        if self.verbose:
-            _say(ledger.node, run.ms, "")
+            run.stage += 1
+        if self.verbose and run.cause is None:
+            _say(ledger.node, run.ms, " (warm-up)" if run.warmup else "")
 
     def probe(self, run: Run, start_s: float, stop_s: float, was_busy: bool, ms: float, runs: int) -> None:
         """Note how far a run's device was behind the host, at its start and at its stop."""
@@ -283,6 +296,7 @@ class Book:
             ledger: Ledger = run.node.ledger or self.ledger_of(run.node)
             step = run.step.number if run.step is not None and run.step.measured else -1
             self.timeline.add(ledger.index, track, step, began, ms)  # type: ignore[arg-type]
+        run.placed = True
 
 
 def _is_left_out(run: Run) -> bool:

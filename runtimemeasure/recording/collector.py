@@ -134,11 +134,12 @@ class Collector:
         if not self.holds.is_empty():
             for run in runs:
                 self.holds.let_go(run)
-        del finished[: len(runs)]
         if recorder.timeline:
             for run in runs:
-                began = run.began()
-                self.book.place(run, run.lane.track, began, (run.stopped - began) * 1e3)
+                if not run.placed:
+                    began = run.began()
+                    self.book.place(run, run.lane.track, began, (run.stopped - began) * 1e3)
+        del finished[: len(runs)]
         if IS_COMPILED:
             runs += self.devices.spent
             self.devices.spent = []
@@ -149,14 +150,16 @@ class Collector:
         del recorder.ended_steps[: len(steps)]
 
     def _log(self, step: Step) -> None:
-        book = self.book
+        """After Ctrl-C, it can be given the same step again."""
+        book, run = self.book, step.run
         if not step.cancelled:
             book.log.add(step)
-        self.holds.close(step)
+            if self.recorder.timeline and book.timeline is not None and step.measured and not run.placed:
+                began = run.began()
+                book.timeline.add(-1, STEPS, step.number, began, (run.stopped - began) * 1e3)
+                run.placed = True
         self.pace.add(step, book.log, 0.0 if self.recorder.followers else inf)
-        if self.recorder.timeline and book.timeline is not None and step.measured and not step.cancelled:
-            began = step.run.began()
-            book.timeline.add(-1, STEPS, step.number, began, (step.run.stopped - began) * 1e3)
+        self.holds.close(step)
 
     def count_late(self, run: Run, place: Place) -> bool:
         """Count a source's run in the step of its launch. False if a reset since has forgotten it."""
@@ -167,7 +170,11 @@ class Collector:
         run.step, run.counted = place.step, False
         run.warmup = timer.serve_warmup(self.recorder.warmup_runs)
         self._late_run[0] = run
-        self.book.count(self._late_run)
+        try:
+            self.book.count(self._late_run)
+        except BaseException:
+            self.book.count(self._late_run)  # Its source will not give it again.
+            raise
         return True
 
     def pending_runs(self) -> list[Run]:

@@ -24,4 +24,4 @@ cdef class DeviceRuns(RunReader):
     cdef _place_in_time(self, Run run, Span span, double began, double whole_ms, Step step)
     cpdef finish(self, Run run)
 
-cdef _count_in_parent(Run run, Run parent, Span around)
+cdef _pass_up(Run run, Span span, Step step)

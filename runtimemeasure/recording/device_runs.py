@@ -61,7 +61,7 @@ class DeviceRuns(RunReader):
 
     def read(self, run: Run, ends_step: bool) -> bool:
         """Count or drop a run if its device is done with it, and say whether it was."""
-        span, parent, book = run.span, run.parent, self.book
+        span, book = run.span, self.book
         if span is None:
             return True
         if run.last_move > self.settled and run.node.backend is CUDA and not run.counted:
@@ -70,7 +70,6 @@ class DeviceRuns(RunReader):
         if step is not None and (step.cancelled or 0 < step.run.stopped < run.stopped):
             step = None  # A run that outlasts its step does not lengthen it.
         bounds_step = step is not None and (ends_step or not step.device_began)
-        began = 0.0
         try:
             whole_ms = span.whole_ms()
             if whole_ms is None or (ms := span.without_gaps_ms(span.stop, whole_ms)) is None:
@@ -79,31 +78,29 @@ class DeviceRuns(RunReader):
             if (
                 bounds_step or span.probed or span.place is not None or self._recorder.timeline
             ) and not run.counted:
-                began = span.began()
+                span.began_at = span.began()
         except Unreadable as error:
-            run.cause, whole_ms = str(error), 0.0
+            run.cause, whole_ms, span.began_at = str(error), 0.0, 0.0
             if span.place is not None and not run.counted:
                 book.miss(span.place)
-        if parent is not None and parent.span is not None and run.cause is None:
-            _count_in_parent(run, parent, parent.span)
-        if step is not None and run.cause is None and (parent is None or parent.step is not step):
-            step.device_ms = by_clock = step.device_ms or {}
-            by_clock[span.clock] = by_clock.get(span.clock, 0.0) + run.ms
+        if run.cause is None and not span.is_passed_up:
+            _pass_up(run, span, step)
         run.parent = None
         book.count([run])
-        if began:
-            self._place_in_time(run, span, began, whole_ms, step)
+        if span.began_at:
+            self._place_in_time(run, span, span.began_at, whole_ms, step)
         self.finish(run)
         return True
 
     def _place_in_time(self, run: Run, span: Span, began: float, whole_ms: float, step: Step | None) -> None:
         book, ended = self.book, began + whole_ms / 1e3
-        if self._recorder.timeline:
+        if self._recorder.timeline and not run.placed:
             book.place(run, span.clock.track, began, whole_ms)
         if span.place is not None:
             book.cover(span.place, began, ended)
         if span.probed and not run.warmup and run.cause is None:
-            book.probe(run, began - span.queued_at, ended - run.stopped, span.was_busy, whole_ms, span.probed)
+            runs, span.probed = span.probed, 0
+            book.probe(run, began - span.queued_at, ended - run.stopped, span.was_busy, whole_ms, runs)
         if step is not None:
             book.log.stretch(step, began, ended, span.queued_at)
 
@@ -126,10 +123,17 @@ class DeviceRuns(RunReader):
                 run.span.release()
 
 
-def _count_in_parent(run: Run, parent: Run, around: Span) -> None:
-    """Take a run's time from the self time of its parent on the same clock, and its warm-up too."""
-    around.covered_ms += run.ms
+def _pass_up(run: Run, span: Span, step: Step | None) -> None:
+    """Add a run's time to its step's, or take it and its warm-up from its parent's on the same clock."""
+    parent, beyond_host_ms = run.parent, max(0.0, run.ms - run.host_ms)
+    if step is not None and (parent is None or parent.step is not step):
+        step.device_ms = by_clock = step.device_ms or {}
+        by_clock[span.clock] = by_clock.get(span.clock, 0.0) + run.ms
+    span.is_passed_up = True
+    if parent is None or parent.span is None:
+        return
+    parent.span.covered_ms += run.ms
     if run.step is not None and run.step.warmup and run.step is not parent.step:
-        parent.warmup_ms += max(0.0, run.ms - run.host_ms)  # It has the step's host time already.
+        parent.warmup_ms += beyond_host_ms  # It has the step's host time already.
     else:
         parent.warmup_ms += run.ms if run.warmup else run.warmup_ms

@@ -46,15 +46,13 @@ class Holds:
         step = run.step
         if not run.held or step is None or step.holds is None:
             return
-        run.held = False
-        timer = run.node.timer
-        if step.holds.get(timer, 0) > 1:
-            step.holds[timer] -= 1
-            return
-        step.holds.pop(timer, None)
+        timer, run.held = run.node.timer, False
+        step.holds[timer] -= 1
+        if not step.holds[timer]:
+            del step.holds[timer]
         if not step.holds:
             step.holds = None
-            self._steps.pop(step, None)
+            del self._steps[step]
 
     def waiting_steps(self) -> Counter[Timer]:
         """For each name, the ended steps that are waiting for one of its runs."""

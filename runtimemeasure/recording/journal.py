@@ -88,8 +88,8 @@ class Journal:
     def note_ended(self, steps: list[Step]) -> None:
         for step in steps:
             if self.follows_steps and step.serial > self._latest:
-                self.ended.append(step)
                 self._latest = step.serial
+                self.ended.append(step)
 
     def note_run(self, run: Run) -> None:
         page = self._page(run.step, run.stopped)
@@ -97,7 +97,7 @@ class Journal:
             self.note_dropped(run, TOO_MANY_KEPT)
             return
         counted = Counted()
-        page.runs.append(counted.copy_from(run, page.is_step_of(run)))
+        page.runs += (counted.copy_from(run, page.is_step_of(run)),)  # Ctrl-C can land after `append`.
         self.size += 1
 
     def note_dropped(self, run: Run, cause: str) -> None:

@@ -101,22 +101,22 @@ class Listener:
             self._count(serial)
 
     def _close(self, step: Step) -> None:
+        """After Ctrl-C, it can be given the same step again."""
         book, own = self.book, self._stand_in(step)
         own.cancelled, own.ms = step.cancelled, step.ms
-        self._step = None
+        if not step.cancelled:
+            book.log.add(step)
+            book.log.add_passed(step, own)
+            book.log.device_ended = max(book.log.device_ended, step.device_ended)
+        reached = max(self._reached, step.reached)
+        self._step, self._reached, self.next_number = None, reached, step.number + (not step.cancelled)
         self.journal.closed = book.closed = step.serial
         del self.journal.ended[0]
         parted = self.journal.parted.pop(step.serial, ())
-        if step.cancelled:
-            return
-        book.log.add(step)
-        self.next_number = step.number + 1
-        book.log.add_passed(step, own)
-        book.log.device_ended = max(book.log.device_ended, step.device_ended)
-        self._reached = max(self._reached, step.reached)
-        # A run outlasts the step, so its name's time in it is unknown.
-        for name in {timer.name for timer in [*(step.holds or ()), *parted]} if step.holds or parted else ():
-            book.accounts.setdefault(book.tree.timer(name), Account(0)).forget(own)
+        if (step.holds or parted) and not step.cancelled:
+            # A run outlasts the step, so its name's time in it is unknown.
+            for name in {timer.name for timer in [*(step.holds or ()), *parted]}:
+                book.accounts.setdefault(book.tree.timer(name), Account(0)).forget(own)
 
     def _stand_in(self, step: Step) -> Step:
         own = self._step
@@ -136,15 +136,17 @@ class Listener:
         self._count_details(page)
 
     def _count_runs(self, page: Page) -> None:
-        """After Ctrl-C, it goes on with the next run."""
+        """After Ctrl-C, it goes on where it was."""
         book, run = self.book, self._runs[0]
         step = None if page.step is None else self._stand_in(page.step)
         while page.position < len(page.runs):
             counted = page.runs[page.position]
-            page.position += 1
             counted.copy_to(run)
-            run.numbered &= self.journal.follows_steps
-            self._count_run(run, counted.node, step if counted.in_step else None)
+            run.numbered, run.counted = run.numbered and self.journal.follows_steps, False
+            try:
+                self._count_run(run, counted.node, step if counted.in_step else None)
+            finally:
+                page.position += run.counted
         while page.lost:
             (node, cause, in_step), count = page.lost.popitem()
             run.cause, run.numbered = cause, False

@@ -15,8 +15,8 @@ cdef class Pace:
     cdef add(self, Step step, StepLog log, double moves_settled)
     @cython.locals(step=Step)
     cdef advance(self, StepLog log, double moves_settled)
-    @cython.locals(paused_s=double)
     cdef _pass(self, Step step, StepLog log)
-    cdef void _owe_nothing(self) noexcept
+    @cython.locals(paused_s=double, steps=cython.longlong, in_loop=bint, was_anchored=bint)
+    cdef _measure(self, Step step)
 
 cdef double _idle_pause_s(Step step, double start, double end) except? -1

@@ -52,53 +52,51 @@ class Pace:
             waiting.popleft()
 
     def _pass(self, step: Step, log: StepLog) -> None:
-        if step.serial <= self.closed:
-            return
-        self.closed, self.measured = step.serial, self.measured + (step.measured and not step.cancelled)
-        if step.cancelled:
-            return
-        run, before = step.run, self._reached
+        """After Ctrl-C, it can be given the same step again."""
+        if step.serial > self.closed:
+            if not step.cancelled:
+                self._measure(step)
+            self.closed, self.measured = step.serial, self.measured + (step.measured and not step.cancelled)
+        if not step.cancelled:
+            log.add_passed(step, step)
+
+    def _measure(self, step: Step) -> None:
+        run, before, was_in_loop = step.run, self._reached, self._in_loop
         began = run.began()
         start = began if began > before else before
-        outside_s = start - before if self._in_loop else 0.0
+        outside_s = start - before if was_in_loop else 0.0
         if step.first_lag_s > LAG_S and step.device_began > start:
             # Until then, the device was at work on unmeasured steps, or on what is no step's.
             if not self._was_measured:
                 start = step.device_began
             elif step.follows_gap:
                 outside_s, start = outside_s + step.device_began - start, step.device_began
-        since = before if self._in_loop else start
-        # Only a measured step tells the loop's device work from what was queued before the loop.
-        self._is_anchored &= self._in_loop
-        if step.measured and not self._is_anchored:
-            self._is_anchored = True
-            if step.first_lag_s > LAG_S:
-                since, outside_s = start, 0.0
-                self._owe_nothing()
-        self._reached = step.reached = end = max(start, run.stopped, step.device_ended)
+        since = before if was_in_loop else start
+        end = max(start, run.stopped, step.device_ended)
         paused_s = _idle_pause_s(step, start, end) if run.paused_s else 0.0
+        in_loop = not (step.warmup or step.forgotten) and step.serial > self.forgotten
+        # Only a measured step tells the loop's device work from what was queued before the loop.
+        was_anchored = self._is_anchored and was_in_loop
+        steps, owed_s = self._owed_steps + 1, self._owed_s + (end - since)
+        outside_s += self._owed_outside_s + paused_s
+        if step.measured and not was_anchored and step.first_lag_s > LAG_S:
+            steps, owed_s, outside_s = 1, end - start, paused_s
+
+        # Nothing is changed before this point, and no call for Ctrl-C to land on comes after it.
+        self._reached = step.reached = end
         step.ms, step.device_ms = (end - start - paused_s) * 1e3, None
-        self._in_loop = not (step.warmup or step.forgotten) and step.serial > self.forgotten
-        self._was_measured = step.measured and self._in_loop
+        self._in_loop, self._is_anchored = in_loop, was_anchored or step.measured
+        self._was_measured = step.measured and in_loop
         self._uses_device |= step.device_ended > 0
-        if not self._in_loop:
-            self._owe_nothing()
-            return
-        self._owed_steps += 1
-        self._owed_s += end - since
-        self._owed_outside_s += outside_s + paused_s
-        if step.measured or (self._is_anchored and not self._uses_device):
-            step.paced_steps, step.paced_s = self._owed_steps, self._owed_s
-            step.paced_outside_s = self._owed_outside_s
-            self._owe_nothing()
-        step.is_whole = step.measured and not step.pending
-        log.add_passed(step, step)
+        step.is_whole = self._was_measured and not step.pending
+        if in_loop and (step.measured or (was_anchored and not self._uses_device)):
+            step.paced_steps, step.paced_s, step.paced_outside_s = steps, owed_s, outside_s
+        if step.paced_steps or not in_loop:
+            steps, owed_s, outside_s = 0, 0.0, 0.0
+        self._owed_steps, self._owed_s, self._owed_outside_s = steps, owed_s, outside_s
 
     def forget_until(self, serial: int) -> None:
         self.forgotten, self._in_loop, self._was_measured = serial, False, False
-        self._owe_nothing()
-
-    def _owe_nothing(self) -> None:
         self._owed_steps, self._owed_s, self._owed_outside_s = 0, 0.0, 0.0
 
 

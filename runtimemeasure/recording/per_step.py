@@ -55,7 +55,9 @@ class PerStep:
         if self._parked:
             if len(self._parked) >= self._sweep_at:
                 self._sweep(closed, batch)
-            self.tally = self._parked.pop(step, self.tally)
+            if step in self._parked:
+                self.tally = self._parked[step]
+                del self._parked[step]
         self._step = step
 
     def _sweep(self, closed: int, batch: int) -> None:

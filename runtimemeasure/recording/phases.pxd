@@ -15,6 +15,7 @@ cdef class StepLog:
     cdef readonly long long paced_steps
     cdef readonly double paced_s, paced_outside_s, slow_from_ms
     cdef readonly list slowest
+    cdef long long _added, _passed
     cdef add_passed(self, Step step, Step own)
     cdef _add_whole(self, Step step)
     cdef add(self, Step step)

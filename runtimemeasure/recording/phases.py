@@ -29,30 +29,39 @@ class StepLog:
         self.paced_s = self.paced_outside_s = 0.0
         self.slowest: list[Step] = []
         self.slow_from_ms = -1.0
+        # The serials of the latest step added and passed. After Ctrl-C, either may be given again.
+        self._added = self._passed = 0
 
     def add_passed(self, step: Step, own: Step) -> None:
         """`own` is the step that this log's book counts runs in: `step`, or a listener's stand-in."""
+        if step.serial <= self._passed:
+            return
+        if step.is_whole:
+            self._add_whole(own)
+        self._passed = step.serial
         self.paced_steps += step.paced_steps
         self.paced_s += step.paced_s
         self.paced_outside_s += step.paced_outside_s
-        if step.is_whole:
-            self._add_whole(own)
 
     def _add_whole(self, step: Step) -> None:
-        self.whole_steps.add(step.ms, _BATCH)
         if step.is_ordinary or step.ms <= self.slow_from_ms:
             step.is_ordinary, step.times = True, None
+            self.whole_steps.add(step.ms, _BATCH)
             return
-        self.slowest = sorted([*self.slowest, step], key=_ms_of, reverse=True)[:SLOWEST_STEPS]
-        if len(self.slowest) == SLOWEST_STEPS:
-            self.slow_from_ms = self.slowest[-1].ms
+        slowest = sorted([*self.slowest, step], key=_ms_of, reverse=True)[:SLOWEST_STEPS]
+        slow_from_ms = slowest[-1].ms if len(slowest) == SLOWEST_STEPS else self.slow_from_ms
+        self.whole_steps.add(step.ms, _BATCH)
+        self.slowest, self.slow_from_ms = slowest, slow_from_ms
 
     def add(self, step: Step) -> None:
+        if step.serial <= self._added:
+            return
         run = step.run
         started = run.began()
         if step.measured:
             self.durations.add(run.elapsed_ms(run.stopped), _BATCH)
             self.measured += 1
+        self._added = step.serial
         if not self.seen:
             self.first_started = started
         self.seen += 1

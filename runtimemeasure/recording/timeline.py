@@ -39,10 +39,10 @@ class TimelineRecorder:
             row = self._rows[track[0]]
         except KeyError:
             row = self._add_track(track)
-        self._chunk += _pack(path, row, step, started, ms)
         if len(self._chunk) >= _CHUNK_BYTES:
             self._chunk = bytearray()
             self._chunks.append(self._chunk)
+        self._chunk += _pack(path, row, step, started, ms)
 
     def _add_track(self, track: Track) -> int:
         if len(self._tracks) >= _TRACK_LIMIT:

@@ -64,26 +64,44 @@ def ctrl_c():
     raise KeyboardInterrupt
 
 
-def run_with_break_in(point, action, break_in):
+def run_with_break_in(point, action, break_in, in_loops=False):
     """Call `break_in` at the nth place in `action` where CPython may switch threads or deliver Ctrl-C.
 
-    Return whether there was such a place.
+    Return whether there was such a place. The places are calls, and with `in_loops` each turn of a loop too.
     """
     places, reached = itertools.count(), threading.Event()
 
-    def profile(frame, event, _):
-        in_package = frame.f_globals.get("__name__", "").startswith(_BROKEN_INTO)
-        resumed = event == "call" and frame.f_code.co_flags & inspect.CO_GENERATOR  # Perhaps only to close.
-        if in_package and event in ("call", "c_return") and not resumed and next(places) == point:
+    def reach(frame):
+        if frame.f_globals.get("__name__", "").startswith(_BROKEN_INTO) and next(places) == point:
             reached.set()
             break_in()
 
+    def profile(frame, event, _):
+        resumed = event == "call" and frame.f_code.co_flags & inspect.CO_GENERATOR  # Perhaps only to close.
+        if event in ("call", "c_return") and not resumed:
+            reach(frame)
+
+    def trace_loops(frame, *_):
+        latest = frame.f_lasti
+
+        def on_line(frame, event, _):
+            nonlocal latest
+            has_jumped_back, latest = frame.f_lasti < latest, frame.f_lasti
+            if event == "line" and has_jumped_back:
+                reach(frame)
+            return on_line
+
+        return on_line if frame.f_globals.get("__name__", "").startswith(_BROKEN_INTO) else None
+
+    tracer = sys.gettrace()
     gc.disable()  # Other managers' finalisers are not part of the action.
+    sys.settrace(trace_loops if in_loops else tracer)
     sys.setprofile(profile)
     try:
         action()
     finally:
         sys.setprofile(None)
+        sys.settrace(tracer)
         gc.enable()
     return reached.is_set()
 
