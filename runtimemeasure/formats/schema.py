@@ -238,7 +238,7 @@ class StoredPaced(Stored):
     outside_ms: Duration
 
 
-class StoredTime(StoredTuple):
+class StoredTime(msgspec.Struct, gc=False):
     path: Annotated[Path, Meta(min_length=1)]
     ms: Duration
 
@@ -252,10 +252,10 @@ class StoredSlowStep(Stored):
 
     @classmethod
     def dump(cls, result: SlowStep, /, **given: Any) -> Any:
-        return super().dump(result, times=tuple(map(StoredTime.dump, result.times.items())))
+        return super().dump(result, times=[{"path": path, "ms": ms} for path, ms in result.times.items()])
 
     def load(self) -> SlowStep:
-        return SlowStep(self.index, self.ms, ReadOnly(time.load() for time in self.times))
+        return SlowStep(self.index, self.ms, ReadOnly((time.path, time.ms) for time in self.times))
 
 
 class StoredRow(StoredTuple):

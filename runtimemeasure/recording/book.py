@@ -229,7 +229,6 @@ class Book:
         while run.stage - _NUMBERED < len(self.journals):
             journal = self.journals[run.stage - _NUMBERED]
             journal.note_run(run)
-            run.stage += 1
         if self.verbose and run.cause is None:
             _say(ledger.node, run.ms, " (warm-up)" if run.warmup else "")
 

@@ -13,7 +13,7 @@ cdef class Counted:
     cdef object cause
     cdef double started, stopped, ms, host_ms, covered_ms, extra_calls, quantity, warmup_ms
     cdef bint in_step, numbered, warmup
-    cdef Counted copy_from(self, Run run, bint in_step)
+    cdef copy_from(self, Run run, bint in_step)
     cdef copy_to(self, Run run)
 
 @cython.final

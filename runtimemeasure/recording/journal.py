@@ -34,13 +34,12 @@ class Counted:
         "warmup_ms",
     )
 
-    def copy_from(self, run: Run, in_step: bool) -> Counted:
+    def copy_from(self, run: Run, in_step: bool) -> None:
         self.node, self.in_step, self.cause = run.node, in_step, run.cause
         self.started, self.stopped = run.began(), run.stopped
         self.ms, self.host_ms, self.covered_ms = run.ms, run.host_ms, run.covered_ms + run.overlap_ms
         self.extra_calls, self.quantity = run.extra_calls, run.quantity
         self.numbered, self.warmup, self.warmup_ms = run.numbered, run.warmup, run.warmup_ms
-        return self
 
     def copy_to(self, run: Run) -> None:
         run.cause, run.started, run.stopped = self.cause, self.started, self.stopped
@@ -92,13 +91,16 @@ class Journal:
                 self.ended.append(step)
 
     def note_run(self, run: Run) -> None:
+        """Keep a copy, and move the run on by a stage in such a way that Ctrl-C cannot come between."""
         page = self._page(run.step, run.stopped)
         if self.size >= _KEPT_LIMIT:
             self.note_dropped(run, TOO_MANY_KEPT)
+            run.stage += 1
             return
         counted = Counted()
-        page.runs += (counted.copy_from(run, page.is_step_of(run)),)  # Ctrl-C can land after `append`.
-        self.size += 1
+        counted.copy_from(run, page.is_step_of(run))
+        self.size, run.stage = self.size + 1, run.stage + 1
+        page.runs.append(counted)
 
     def note_dropped(self, run: Run, cause: str) -> None:
         page = self._page(run.step, run.stopped)
