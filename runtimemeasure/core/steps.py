@@ -53,13 +53,17 @@ class Steps:
         step.weight = weight
         if self._skipped_last:
             step.follows_gap, self._skipped_last = True, False
-        recorder.step = step
-        was_on = recorder.on
-        self._sit_out(not sampled)
-        if step.warmup:
-            run.parent = lane.innermost()
-        if recorder.followers and (was_on or recorder.on):
-            recorder.moved(lane, None)
+        recorder.step, was_on = step, recorder.on
+        try:
+            self._sit_out(not sampled)
+            if step.warmup:
+                run.parent = lane.innermost()
+            if recorder.followers and (was_on or recorder.on):
+                recorder.moved(lane, None)
+        except BaseException:  # The caller never gets the step, so it would stay open.
+            step.cancelled = True
+            self.end(step)
+            raise
         return step
 
     def end(self, step: Step | None) -> None:
@@ -139,6 +143,7 @@ class Steps:
                 self.end(step)
             finally:
                 # Ctrl-C may have come in the middle of a step's start or end.
+                self.end(step)
                 self.recorder.sitting_out = False
                 self.recorder.switch()
                 if self.recorder.followers:

@@ -1,5 +1,6 @@
 """Ctrl-C, at any moment of a timer call or a read."""
 
+import contextlib
 import itertools
 import random
 import signal
@@ -183,6 +184,24 @@ def test_a_sampled_loop_leaves_measuring_on_wherever_ctrl_c_landed():
     for manager in interrupted_managers(loop):
         start_and_stop(manager)
         assert manager.get_timing("work", timeout=0).count == 1
+
+
+def steps_of_a_loop(manager):
+    with contextlib.closing(manager.steps(range(3))) as steps:
+        next(steps), next(steps)
+
+
+def step_block(manager):
+    with manager.step():
+        pass
+
+
+@pytest.mark.parametrize("work", [steps_of_a_loop, step_block])
+def test_no_step_stays_open_wherever_ctrl_c_landed(clock, work):
+    for manager in interrupted_managers(work):
+        clock.advance(50)
+        step_block(manager)
+        assert manager.report().steps.max_ms == 0
 
 
 def test_an_interrupted_report_with_reset_loses_no_run():
