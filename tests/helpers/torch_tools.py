@@ -14,7 +14,9 @@ with warnings.catch_warnings():
     warnings.simplefilter("ignore")
     import torch
     import torch._dynamo
+    import torch.utils.checkpoint
 
+nn, checkpoint = torch.nn, torch.utils.checkpoint.checkpoint
 GPU = torch.cuda.is_available()
 DEVICE, WORD, BACKEND = ("cuda", "cuda", "cuda") if GPU else ("cpu", "regular", "host")
 

@@ -425,6 +425,7 @@ def test_the_last_call_comes_at_exit_and_a_forked_child_makes_none():
 
 
 def test_scalars_of_each_interval_go_through_tensorboard(clock, manager, tmp_path):
+    pytest.importorskip("tensorboard")
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
     from tensorboard.summary import Writer
     from tensorboard.util.tensor_util import make_ndarray

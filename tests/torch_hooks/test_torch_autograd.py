@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from figures import near, spend
-from torch.utils.checkpoint import checkpoint
 from torch_tools import (
     DEVICE,
+    checkpoint,
     counts_of,
     rows_of,
     table_of,

@@ -8,13 +8,13 @@ import io
 import weakref
 
 import pytest
-from torch import nn
-from torch.utils.checkpoint import checkpoint
 from torch_tools import (
     BACKEND,
     DEVICE,
     GPU,
+    checkpoint,
     counts_of,
+    nn,
     rows_of,
     table_of,
     torch,
