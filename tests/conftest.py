@@ -1,4 +1,5 @@
 import os
+import sysconfig
 
 import pytest
 from opencl_devices import DEVICES, PROFILING, cl
@@ -7,6 +8,10 @@ from rigs import CudaRig, HostRig, OpenCLRig, enabled_manager
 from runtimemeasure import native
 
 pytest.register_assert_rewrite("figures", "model")
+
+if sysconfig.get_config_var("Py_GIL_DISABLED"):
+    # Importing pyopencl or gevent warns of this, and tests check that their programs print no warning.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:The global interpreter lock (GIL) has been enabled")
 
 
 @pytest.fixture
