@@ -31,6 +31,10 @@ class Offset:
         """The same for lower bounds. An Offset takes one kind only."""
         return -self.at_most(-offset_ns, host_ns)
 
+    def was_at_least(self, offset_ns: int, host_ns: int) -> int:
+        """Take a lower bound from some other time than the latest reading's, less the drift between."""
+        return self.at_least(offset_ns - self._drift_ns(host_ns), self._read_at_ns)
+
     def floor(self, host_ns: int) -> int | None:
         """The least that it can be at `host_ns`, if it has taken a lower bound."""
         return None if self._bound_ns is None else -self._bound_ns - self._drift_ns(host_ns)

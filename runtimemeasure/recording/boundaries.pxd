@@ -4,7 +4,7 @@ from runtimemeasure.core.places cimport Place, Whereabouts
 @cython.final
 cdef class Stream:
     cdef readonly object key, track, kind, waiting
-    cdef public long long queued, passed, passed_at_ns
+    cdef public long long queued, passed, passed_order, passed_at_ns
     cdef readonly Whereabouts whereabouts
     cdef readonly bint is_likely
 
@@ -15,6 +15,7 @@ cdef class Boundaries:
     cdef dict _streams, _held, _chosen
     cdef long long _last_passed_ns
     cdef set _open
+    cdef object _orders
     cdef Stream _fallback
     cdef readonly Place latest
     cdef readonly long long moves

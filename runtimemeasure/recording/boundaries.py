@@ -6,6 +6,7 @@ belongs to the place of the last boundary before it.
 
 from __future__ import annotations
 
+import itertools
 from collections import deque
 from typing import Any, NamedTuple
 
@@ -22,13 +23,14 @@ class _Boundary(NamedTuple):
     number: int  # Of the stream's entries. One that could not be queued has that of the one before.
     place: Place
     is_last: bool  # The stream is no likely one after it.
+    order: int = 0  # Among the entries of all streams, as the host queued them. 0 if it has none.
 
 
 class Stream:
     def __init__(self, key: object, track: object, kind: int) -> None:
         self.key, self.track, self.kind = key, track, kind
         self.waiting: deque[_Boundary] = deque()
-        self.queued = self.passed = 0
+        self.queued = self.passed = self.passed_order = 0
         self.passed_at_ns = NEVER_NS
         self.whereabouts = Whereabouts()
         self.is_likely = False
@@ -38,6 +40,7 @@ class Stream:
         while self.waiting and self.waiting[0].number <= self.passed:
             self.whereabouts.move(self.waiting[0].place)
             self.is_likely = not self.waiting[0].is_last
+            self.passed_order = self.waiting[0].order or self.passed_order
             self.waiting.popleft()
 
 
@@ -58,6 +61,7 @@ class Boundaries:
         self._candidates: list[Stream] = []
         self._chosen: dict[object, Stream] = {}
         self._last_passed_ns = NEVER_NS
+        self._orders = itertools.count(1)
 
     def move(self, place: Place, run: Run | None, is_captured: bool) -> None:
         if is_captured or (run is not None and run.span is None and not self.log.is_used_by_thread()):
@@ -69,7 +73,8 @@ class Boundaries:
         self._held = {lane: clocks for lane, clocks in self._held.items() if not lane.owner.has_ended()}
         self._held[place.lane] = [clock for clock in held if clock in likely]
         staying = {clock.key for clocks in (likely, *self._held.values()) for clock in clocks}
-        for clock in dict.fromkeys(likely + earlier):
+        # Timed streams come last, so that one boundary is enough to show that they have overtaken another.
+        for clock in reversed(dict.fromkeys(likely + earlier)):
             self._queue(clock, place, clock.key not in staying)
             self._open -= {clock.key} - staying
         for key in self._open - staying:
@@ -88,12 +93,12 @@ class Boundaries:
                 stream.waiting.append(_Boundary(stream.queued, self.latest, False))
             self._open.add(clock.key)
             # Listed first, as the device may pass it at once.
-            stream.waiting.append(_Boundary(stream.queued + 1, place, is_last))
+            stream.waiting.append(_Boundary(stream.queued + 1, place, is_last, next(self._orders)))
             self.log.mark_boundary(clock, stream.kind)
             stream.queued += 1
         except BaseException as error:
             if stream is not None and stream.waiting and stream.waiting[-1].number > stream.queued:
-                stream.waiting[-1] = stream.waiting[-1]._replace(number=stream.queued)
+                stream.waiting[-1] = stream.waiting[-1]._replace(number=stream.queued, order=0)
             if not isinstance(error, Unreadable):
                 raise
 
@@ -131,16 +136,17 @@ class Boundaries:
     def _choose(self, captured_on: object, started_ns: int) -> Stream:
         # A stream that passed a boundary while the region ran was not running it.
         streams = [s for s in self._candidates if s.passed_at_ns <= started_ns] or self._candidates
-        newest = max([stream.whereabouts.place.serial for stream in streams], default=0)
+        newest = max([stream.passed_order for stream in streams], default=0)
         ranked = [(_likelihood(s, captured_on, newest), index) for index, s in enumerate(streams)]
         return streams[max(ranked)[1]] if streams else self._fallback
 
 
 def _likelihood(stream: Stream, captured_on: object, newest: int) -> tuple[bool, bool, int]:
-    """An idle stream passes each boundary at once, so one that lags has work."""
+    """An idle stream passes each boundary at once, so one that is overtaken by a later boundary has work."""
     place = stream.whereabouts.place
     is_timed = stream.key in place.clock_keys
-    return stream.key == captured_on and (is_timed or place.serial < newest), is_timed, -place.serial
+    is_overtaken = len(stream.waiting) > 0 and 0 < stream.waiting[0].order < newest
+    return stream.key == captured_on and (is_timed or is_overtaken), is_timed, -place.serial
 
 
 def _clocks_of(runs: list[Run]) -> list[Clock]:

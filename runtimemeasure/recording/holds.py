@@ -46,9 +46,11 @@ class Holds:
         step = run.step
         if not run.held or step is None or step.holds is None:
             return
-        timer, run.held = run.node.timer, False
-        step.holds[timer] -= 1
-        if not step.holds[timer]:
+        timer = run.node.timer
+        left, run.held = step.holds.get(timer, 0) - 1, False
+        if left > 0:
+            step.holds[timer] = left
+        elif left == 0:
             del step.holds[timer]
         if not step.holds:
             step.holds = None

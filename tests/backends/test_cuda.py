@@ -250,6 +250,33 @@ def test_lags_tell_a_device_that_is_behind_from_one_that_was_waited_for(manager)
     assert behind.kept_up == waited.kept_up == 0
 
 
+def test_a_host_that_is_held_up_while_lining_up_the_clocks_places_no_run_before_its_start():
+    result = run_python("""
+        import time
+        from cuda_tools import new_stream, spin
+        from rigs import enabled_manager
+        from runtimemeasure.backends.cuda import contexts
+
+        def held_up(name, *arguments, call=contexts.call):
+            time.sleep(0.005 * (name == "cuEventRecord"))
+            return call(name, *arguments)
+
+        contexts.call, manager, stream = held_up, enabled_manager(), new_stream()
+        manager.configure(timeline=True)
+        for _ in range(9):
+            with manager.regular_timer("host"), manager.cuda_timer("kernel", stream):
+                spin(1, stream)
+            stream.synchronize()
+        timeline = manager.report().timeline
+        host, kernel = (
+            timeline.slices["start_ms"][timeline.slices["path"] == timeline.paths.index(path)]
+            for path in [("host",), ("host", "kernel")]
+        )
+        print((host - kernel).max())
+    """)
+    assert float(result.stdout) < 0.5, result.stderr
+
+
 def test_a_fault_keeps_finished_runs_and_the_programs_own_exit():
     result = run_python("""
         import atexit, sys, time, warnings

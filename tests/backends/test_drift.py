@@ -21,3 +21,10 @@ def test_the_offset_is_followed_for_hours_through_late_readings(parts_per_millio
         errors.append(abs((offset.at_most if side > 0 else offset.at_least)(bound_ns, host_ns) - true_ns))
     assert max(errors) < 200_000
     assert sorted(errors)[len(errors) // 2] < 30_000
+
+
+def test_a_bound_from_another_time_counts_only_beyond_the_drift_since():
+    offset = Offset()
+    offset.at_least(0, 100 * SECOND)
+    assert offset.was_at_least(3_000_000, 40 * SECOND) == 0
+    assert offset.was_at_least(3_000_000, 101 * SECOND) == pytest.approx(2_900_000, abs=10)

@@ -1,5 +1,7 @@
 """A graph's replay belongs where it ran."""
 
+import contextlib
+import itertools
 import threading
 import time
 import weakref
@@ -9,6 +11,7 @@ from cuda_tools import IS_FAKE, capture, gate, new_stream, replay, spin
 from graphs import about, timed_graph
 
 from runtimemeasure import TimerWarning
+from runtimemeasure.backends.cuda.capturing import GraphLog
 
 
 @pytest.fixture
@@ -39,6 +42,30 @@ def test_a_replay_is_under_the_timer_around_its_launch_however_late_it_runs(mana
         ("decode", "layer"): 4,
     }
     assert manager.get_timing("decode").self_ms == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("held_up_at", range(2))
+def test_a_host_that_is_held_up_between_two_boundaries_misplaces_no_replay(
+    manager, stream, monkeypatch, held_up_at
+):
+    graph, on, queued = timed_graph(manager, stream, "layer", ms=0.5), new_stream(), itertools.count()
+    mark_boundary = GraphLog.mark_boundary
+
+    def mark_and_wait(log, clock, kind):
+        mark_boundary(log, clock, kind)
+        if next(queued) == held_up_at:
+            time.sleep(0.005)
+            held.close()
+            on.synchronize()
+
+    with contextlib.ExitStack() as held:
+        held.enter_context(gate(on))
+        with manager.cuda_timer("decode", on):
+            graph[0].launch(on)
+        monkeypatch.setattr(GraphLog, "mark_boundary", mark_and_wait)
+        with manager.regular_timer("idle"):
+            pass
+    assert counts(manager) == {("decode",): 1, ("decode", "layer"): 1, ("idle",): 1}
 
 
 def test_a_replay_is_under_a_host_timer_too(manager, stream):

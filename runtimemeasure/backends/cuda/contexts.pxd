@@ -3,6 +3,7 @@ from runtimemeasure cimport native
 from runtimemeasure.backends.cuda cimport driver
 
 cdef driver.Function CONTEXT_ID
+cdef double _EARLY_NS
 
 @cython.final
 cdef class Context:
@@ -14,6 +15,7 @@ cdef class Context:
     cdef public object default_clock, ring
     cdef bint _is_gone
     cdef object _idle_stream, _offset, _next_anchor
+    cdef long long _offset_ns
     cdef tuple _anchor
     cdef list _old_anchors
     cdef public double _realign_at
@@ -23,7 +25,8 @@ cdef class Context:
     cpdef double elapsed_ms(self, size_t start, size_t stop) except? -1
     cpdef align(self)
     cdef _adopt_anchor(self)
-    cpdef double host_time(self, event, double otherwise) except? -1
+    @cython.locals(device_ns=double, host_ns=double)
+    cpdef double host_time(self, event, double queued_at) except? -1
 
 cdef Context _latest
 

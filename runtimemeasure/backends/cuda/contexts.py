@@ -18,6 +18,8 @@ Event = int
 # Elapsed times are float32, so an anchor is replaced long before it costs precision.
 REALIGN_S = 1.0
 GONE = "its CUDA context was reset or destroyed"
+# An event that seems passed this long before it was queued shows that the host was held up at the anchor.
+_EARLY_NS = 50_000
 _NON_BLOCKING = 1
 # Deinitialised, invalid, destroyed.
 _NO_SUCH_CONTEXT = (-4, -201, -709)
@@ -47,8 +49,9 @@ class Context:
         self.ring: Any = None
         self._idle_stream = 0
         self._offset = Offset()
-        # An event, its time on the device in ns since the first anchor, and its time on the host in s.
-        self._anchor: tuple[Event, int, float] | None = None
+        self._offset_ns = 0
+        # An event, and its time on the device in ns since the first anchor.
+        self._anchor: tuple[Event, int] | None = None
         self._next_anchor: tuple[Event, float] | None = None
         self._old_anchors: list[Event] = []
         self._realign_at = 0.0
@@ -109,28 +112,33 @@ class Context:
         if (candidate := self._next_anchor) is None:
             return
         event, recorded_at = candidate
-        previous, previous_ns, _ = self._anchor or (event, 0, 0.0)
+        previous, previous_ns = self._anchor or (event, 0)
         gap_ms = self.elapsed_ms(previous, event)
         if gap_ms != gap_ms or self._next_anchor is not candidate:
             return
         self._next_anchor = None
         device_ns, host_ns = previous_ns + int(gap_ms * 1e6), int(recorded_at * 1e9)
-        offset_ns = self._offset.at_least(host_ns - device_ns, host_ns)
-        self._anchor = event, device_ns, (device_ns + offset_ns) / 1e9
+        self._offset_ns = self._offset.at_least(host_ns - device_ns, host_ns)
+        self._anchor = event, device_ns
         if previous != event:
             self._old_anchors.append(previous)
 
-    def host_time(self, event: Event, otherwise: float) -> float:
-        """When the device passed a finished event, if an anchor has finished too."""
+    def host_time(self, event: Event, queued_at: float) -> float:
+        """When the device passed a finished event, or `queued_at` until an anchor has finished too."""
         self._adopt_anchor()
         anchor = self._anchor
         if anchor is None:
-            return otherwise
+            return queued_at
         gap_ms = self.elapsed_ms(anchor[0], event)
         # Another thread may have recycled the anchor meanwhile.
         if self._anchor is not anchor:
-            return self.host_time(event, otherwise)
-        return otherwise if gap_ms != gap_ms else anchor[2] + gap_ms / 1e3
+            return self.host_time(event, queued_at)
+        if gap_ms != gap_ms:
+            return queued_at
+        device_ns, host_ns = anchor[1] + gap_ms * 1e6, queued_at * 1e9
+        if device_ns + self._offset_ns < host_ns - _EARLY_NS:
+            self._offset_ns = self._offset.was_at_least(int(host_ns - device_ns), int(host_ns))
+        return (device_ns + self._offset_ns) / 1e9
 
 
 _by_handle: dict[int, Context] = {}
