@@ -48,7 +48,7 @@ class Ring:
         self._lock = Lock()
         # Who reads each kind of entry. There is no kind 0.
         self._readers: list[weakref.ref[Reader] | None] = [None]
-        self._slots = itertools.cycle(range(1, kernels.SLOTS))
+        self._slots = itertools.chain.from_iterable(itertools.repeat(range(1, kernels.SLOTS)))
         # A slot whose stop was never captured stays open on the device.
         self._open_slots: set[int] = set()
         self._taken = 0

@@ -62,12 +62,12 @@ class Stream:
         self.free_at_ns = 0
         self.capture = None
 
-    def submit(self, command):
+    def submit(self, command, at_ns=None):
         """A command takes its start time, and returns its end time, or None while it cannot end."""
         if self.capture:
             self.capture.commands.append(command)
         else:
-            self.commands.append((now_ns(), trace(self, command)))
+            self.commands.append((at_ns or now_ns(), trace(self, command)))
             busy.add(self)
 
 
@@ -163,13 +163,13 @@ def unsafe_during_capture():
         raise CUDARuntimeError(900)
 
 
-def submit(handle, command):
+def submit(handle, command, at_ns=None):
     stream = stream_at(handle)
     if handle < 2 and (blocking := [other for other in captures() if other.blocking]):
         for other in blocking:
             other.capture.broken = True
         raise CUDARuntimeError(906)
-    stream.submit(command)
+    stream.submit(command, at_ns)
 
 
 def word(address, index=0):

@@ -10,8 +10,9 @@ class Graph:
     def launch(self, stream=None):
         with fake_gpu.lock:
             fake_gpu.bind()
+            at_ns = fake_gpu.now_ns()  # The device gets a whole graph at once.
             for command in self._commands:
-                fake_gpu.submit((stream or get_current_stream()).ptr, command)
+                fake_gpu.submit((stream or get_current_stream()).ptr, command, at_ns)
 
 
 class Stream:
